@@ -1,0 +1,18 @@
+//! No file makes a decoder crash or hang, and what it gives has the size and mode asked for.
+
+#![no_main]
+
+use stoker::image::{Mode, Source};
+use stoker_fuzz::{digest, open, region};
+
+libfuzzer_sys::fuzz_target!(|file: &[u8]| {
+    let mode = [Mode::Rgb, Mode::L, Mode::Rgba, Mode::I16][file.len() % 4];
+    let Some(mut picture) = open(file, mode) else {
+        return;
+    };
+    let region = region(picture.size(), digest(file));
+    if let Ok(view) = picture.read(region) {
+        let raster = view.to_raster();
+        assert_eq!((raster.size, raster.mode), (region.size(), mode));
+    }
+});

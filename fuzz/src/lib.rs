@@ -1,0 +1,42 @@
+//! What the fuzz targets share: decoding with no Pillow to fall back on.
+
+use stoker::error::{Error, Result};
+use stoker::image::decode::{self, Fallback, Options, Picture};
+use stoker::image::{Mode, Raster, Rect, Size};
+
+struct Refusal;
+
+impl Fallback for Refusal {
+    fn decode(&self, _: &[u8], _: Options) -> Result<Raster> {
+        Err(Error::Data("left to Pillow".into()))
+    }
+
+    fn clipped(&self) {}
+}
+
+pub fn open(file: &[u8], mode: Mode) -> Option<Picture<'_>> {
+    let options = Options {
+        mode,
+        exif_orientation: true,
+        max_pixels: 1 << 17,
+    };
+    decode::open(file, options, &Refusal).ok()
+}
+
+/// A number that follows from all of the input, so that plain picture files serve as seeds.
+pub fn digest(file: &[u8]) -> usize {
+    file.iter().fold(0, |sum: usize, &byte| {
+        sum.wrapping_mul(31).wrapping_add(byte.into())
+    })
+}
+
+pub fn region(size: Size, choice: usize) -> Rect {
+    let [a, b, c, d, ..] = choice.to_le_bytes().map(usize::from);
+    let (x, y) = (a * size.width / 256, b * size.height / 256);
+    Rect {
+        x,
+        y,
+        width: 1 + c * (size.width - x) / 256,
+        height: 1 + d * (size.height - y) / 256,
+    }
+}

@@ -1,0 +1,236 @@
+//! One strided array, described as NumPy describes it.
+
+// The memory belongs to NumPy or to a mapped file, so it is reached through raw pointers.
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::sync::Arc;
+
+use super::Mapping;
+use crate::error::{Error, Result};
+
+pub enum Storage {
+    /// Whatever keeps the memory alive, and whether a file backs it.
+    Borrowed(Box<dyn Any + Send + Sync>, bool),
+    Mapped(Arc<Mapping>),
+}
+
+pub struct Shard {
+    storage: Storage,
+    origin: *const u8,
+    pub(super) rows: usize,
+    row_stride: isize,
+    /// The length and stride of each further axis that is not part of `run`.
+    axes: Vec<(usize, isize)>,
+    /// How many bytes lie together in the order of the output.
+    run: usize,
+    row_bytes: usize,
+}
+
+// SAFETY: the memory is only read, and `storage` keeps it alive.
+unsafe impl Send for Shard {}
+// SAFETY: as above.
+unsafe impl Sync for Shard {}
+
+impl Shard {
+    /// # Safety
+    /// Every item that `shape` and `strides` reach from `origin` is readable while `storage` lives.
+    /// `shape` has at least one axis.
+    pub unsafe fn from_raw(
+        storage: Storage,
+        origin: *const u8,
+        shape: &[usize],
+        strides: &[isize],
+        item_size: usize,
+    ) -> Self {
+        let mut axes: Vec<_> = shape
+            .iter()
+            .copied()
+            .zip(strides.iter().copied())
+            .skip(1)
+            .filter(|axis| axis.0 != 1)
+            .collect();
+        let mut run = item_size;
+        while let Some((length, _)) = axes.pop_if(|axis| axis.1 == run as isize) {
+            run *= length;
+        }
+        // Neighbours that step evenly from one to the other are one axis.
+        axes.dedup_by(|inner, outer| {
+            let is_even = inner.1.checked_mul(inner.0 as isize) == Some(outer.1);
+            if is_even {
+                *outer = (outer.0 * inner.0, inner.1);
+            }
+            is_even
+        });
+        let row_bytes = shape[1..].iter().product::<usize>() * item_size;
+        Self {
+            storage,
+            origin,
+            rows: shape[0],
+            row_stride: strides[0],
+            axes,
+            run,
+            row_bytes,
+        }
+    }
+
+    /// An array whose first item is `offset` bytes into a mapping.
+    pub fn mapped(
+        mapping: Arc<Mapping>,
+        offset: usize,
+        shape: &[usize],
+        strides: &[isize],
+        item_size: usize,
+    ) -> Result<Self> {
+        let (start, len) = mapping.extent();
+        let (mut lowest, mut end) = (offset as i128, (offset + item_size) as i128);
+        for (&length, &stride) in shape.iter().zip(strides) {
+            let reach = (length as i128 - 1) * stride as i128;
+            if reach < 0 {
+                lowest += reach;
+            } else {
+                end += reach;
+            }
+        }
+        let described = !shape.is_empty() && shape.len() == strides.len();
+        if !described || (!shape.contains(&0) && (lowest < 0 || end > len as i128)) {
+            let cause = format!("the array needs {end} bytes, but the file has {len}");
+            return Err(Error::Data(cause).in_file(mapping.path()));
+        }
+        // SAFETY: the array's extent was just checked against the mapping's.
+        Ok(unsafe {
+            Self::from_raw(
+                Storage::Mapped(mapping),
+                start.wrapping_add(offset),
+                shape,
+                strides,
+                item_size,
+            )
+        })
+    }
+
+    pub(super) fn mapping(&self) -> Option<&Mapping> {
+        match &self.storage {
+            Storage::Mapped(mapping) => Some(mapping),
+            Storage::Borrowed(..) => None,
+        }
+    }
+
+    pub(super) fn is_in_file(&self) -> bool {
+        !matches!(self.storage, Storage::Borrowed(_, false))
+    }
+
+    pub(super) fn row_bytes(&self) -> usize {
+        self.row_bytes
+    }
+
+    #[inline]
+    pub(super) fn address(&self, row: usize) -> *const u8 {
+        self.origin.wrapping_offset(row as isize * self.row_stride)
+    }
+
+    /// The addresses that `count` rows span, unless most of what lies between belongs to others.
+    pub(super) fn dense_extent(&self, row: usize, count: usize) -> Option<std::ops::Range<usize>> {
+        let first = self.address(row).addr();
+        let mut extent = first..first + self.run;
+        for &(length, stride) in self.axes.iter().chain(&[(count, self.row_stride)]) {
+            let reach = length.saturating_sub(1) * stride.unsigned_abs();
+            if stride < 0 {
+                extent.start -= reach;
+            } else {
+                extent.end += reach;
+            }
+        }
+        (extent.len() <= 8 * count * self.row_bytes + 4096).then_some(extent)
+    }
+
+    /// All rows, if they lie one after the other.
+    pub(super) fn contiguous(&self) -> Option<&[u8]> {
+        let is_packed = self.axes.is_empty()
+            && self.row_stride == self.run as isize
+            && self.rows * self.row_bytes > 0;
+        // SAFETY: that is how the array lies. If the user writes to it meanwhile, a batch gets some
+        // old and some new bytes, as from NumPy; nothing depends on their values.
+        is_packed
+            .then(|| unsafe { std::slice::from_raw_parts(self.origin, self.rows * self.row_bytes) })
+    }
+
+    /// Fills `out` with `count` rows.
+    #[inline]
+    pub(super) fn copy(&self, row: usize, count: usize, out: &mut [u8]) {
+        assert!(row + count <= self.rows && out.len() == count * self.row_bytes);
+        if out.is_empty() {
+            return;
+        }
+        if self.axes.is_empty() && (count == 1 || self.row_stride == self.run as isize) {
+            // SAFETY: the rows exist, and lie one after the other.
+            return out.copy_from_slice(unsafe {
+                std::slice::from_raw_parts(self.address(row), out.len())
+            });
+        }
+        for (row, out) in (row..).zip(out.chunks_exact_mut(self.row_bytes)) {
+            // SAFETY: the row exists, and `axes` describes it.
+            unsafe { copy_strided(self.address(row), &self.axes, out) };
+        }
+    }
+}
+
+/// # Safety
+/// `axes` describes readable memory at `from`, in runs that add up to the length of `out`.
+unsafe fn copy_strided(from: *const u8, axes: &[(usize, isize)], out: &mut [u8]) {
+    let Some((&(length, stride), inner)) = axes.split_first() else {
+        // SAFETY: one run.
+        return out.copy_from_slice(unsafe { std::slice::from_raw_parts(from, out.len()) });
+    };
+    let step_bytes = out.len() / length;
+    let addresses = (0..).map(|step| from.wrapping_offset(step * stride));
+    // SAFETY: each step along the axis is described by the inner ones. Runs of one item have loops
+    // of their own, which need no call for each.
+    unsafe {
+        match (inner, step_bytes) {
+            ([], 1) => copy_items::<1>(addresses, out),
+            ([], 2) => copy_items::<2>(addresses, out),
+            ([], 4) => copy_items::<4>(addresses, out),
+            ([], 8) => copy_items::<8>(addresses, out),
+            (&[(3, plane)], 3) if stride == 1 => interleave(
+                [0, plane, 2 * plane]
+                    .map(|offset| std::slice::from_raw_parts(from.offset(offset), length)),
+                out,
+            ),
+            _ => (addresses.zip(out.chunks_exact_mut(step_bytes)))
+                .for_each(|(from, out)| copy_strided(from, inner, out)),
+        }
+    }
+}
+
+/// # Safety
+/// `N` bytes are readable at as many of the addresses as `out` has room for.
+unsafe fn copy_items<const N: usize>(addresses: impl Iterator<Item = *const u8>, out: &mut [u8]) {
+    for (item, from) in out.as_chunks_mut::<N>().0.iter_mut().zip(addresses) {
+        // SAFETY: the caller's promise; a byte array needs no alignment.
+        *item = unsafe { from.cast::<[u8; N]>().read() };
+    }
+}
+
+/// Three planes of bytes as pixels, which is how torchvision holds CIFAR.
+fn interleave(planes: [&[u8]; 3], out: &mut [u8]) {
+    #[inline(always)]
+    #[allow(clippy::inline_always)]
+    fn portable([first, second, third]: [&[u8]; 3], out: &mut [u8]) {
+        let values = first.iter().zip(second).zip(third);
+        for (pixel, ((&first, &second), &third)) in out.as_chunks_mut().0.iter_mut().zip(values) {
+            *pixel = [first, second, third];
+        }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn vectorised(planes: [&[u8]; 3], out: &mut [u8]) {
+            portable(planes, out);
+        }
+        // SAFETY: the processor has AVX2.
+        return unsafe { vectorised(planes, out) };
+    }
+    portable(planes, out);
+}

@@ -1,0 +1,242 @@
+//! The column whose samples are runs of a table's rows: single rows, windows or ragged sequences.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::readahead::ReadAhead;
+use super::{Gather, Slots, Span, Table};
+use crate::error::{Error, Result};
+use crate::runtime::{copy_sample, prefetch};
+
+/// How many samples ahead their memory is asked for, so that the cache misses overlap.
+const PREFETCH_DISTANCE: usize = 12;
+/// Beyond a sample's first lines the processor's own prefetcher takes over.
+const PREFETCH_LINES: usize = 4;
+const CACHE_LINE: usize = 64;
+const MAX_SHORT_ROW: usize = 1024;
+
+pub enum Cut {
+    Rows,
+    Windows {
+        length: usize,
+        stride: usize,
+    },
+    /// Sample `i` runs from offset `i` to offset `i + 1`. The offsets come out as `i64`.
+    Ragged(Arc<Table>),
+}
+
+pub struct Slices {
+    table: Arc<Table>,
+    cut: Cut,
+    read_ahead: ReadAhead,
+}
+
+impl Slices {
+    pub fn new(table: Arc<Table>, cut: Cut) -> Result<Self> {
+        match &cut {
+            Cut::Windows { stride: 0, .. } => {
+                Err(Error::Value("the stride must be positive".into()))
+            }
+            Cut::Ragged(offsets) if offsets.item_size() != 8 || !offsets.row_shape().is_empty() => {
+                Err(Error::Value("offsets must be a vector of int64".into()))
+            }
+            _ => Ok(Self {
+                table,
+                cut,
+                read_ahead: ReadAhead::default(),
+            }),
+        }
+    }
+
+    fn locate_ragged(&self, offsets: &Table, rows: &[usize], spans: &mut Vec<Span>) -> Result<()> {
+        for &row in rows {
+            prefetch(offsets.address(row));
+        }
+        let plain = offsets.plain();
+        for &row in rows {
+            let pair = Span { start: row, len: 2 };
+            let mut bounds = [0i64; 2];
+            match plain {
+                Some(bytes) => bounds = bytemuck::pod_read_unaligned(&bytes[8 * row..][..16]),
+                None => offsets.copy(pair, bytemuck::bytes_of_mut(&mut bounds)),
+            }
+            let ([start, end], values) = (bounds, self.table.rows());
+            if start < 0 || start > end || end as usize > values {
+                offsets.verify([pair].into_iter())?;
+                return Err(Error::Value(format!(
+                    "offsets {start} and {end} do not mark a part of {values} values"
+                )));
+            }
+            spans.push(Span {
+                start: start as usize,
+                len: (end - start) as usize,
+            });
+        }
+        Ok(())
+    }
+
+    fn copy(&self, spans: &[Span], slots: Slots<'_, '_>) {
+        match (slots, self.table.plain()) {
+            // Labels and tokens, for which a call to memcpy would cost more than the copy.
+            (Slots::Packed { bytes, .. }, Some(items))
+                if self.step_bytes() * spans.len() == bytes.len()
+                    && matches!(self.step_bytes(), 1 | 2 | 4 | 8) =>
+            {
+                match self.step_bytes() {
+                    1 => copy_items::<1>(items, spans, bytes),
+                    2 => copy_items::<2>(items, spans, bytes),
+                    4 => copy_items::<4>(items, spans, bytes),
+                    _ => copy_items::<8>(items, spans, bytes),
+                }
+            }
+            (Slots::Packed { bytes, .. }, Some(rows))
+                if bytes.len() <= MAX_SHORT_ROW * spans.len() =>
+            {
+                copy_short_rows(rows, self.step_bytes(), spans, bytes);
+            }
+            (Slots::Packed { bytes, past_cache }, _) => self.copy_each(
+                spans,
+                bytes.chunks_exact_mut(bytes.len() / spans.len()),
+                past_cache,
+            ),
+            (Slots::Apart(slots), _) => {
+                self.copy_each(spans, slots.iter_mut().map(|slot| &mut **slot), false);
+            }
+        }
+    }
+
+    fn copy_each<'a>(
+        &self,
+        spans: &[Span],
+        slots: impl Iterator<Item = &'a mut [u8]>,
+        past_cache: bool,
+    ) {
+        let (table, plain, step_bytes) = (&*self.table, self.table.plain(), self.step_bytes());
+        let announce = |span: &Span| {
+            let start = plain.map_or_else(
+                || table.address(span.start),
+                |rows| rows.as_ptr().wrapping_add(span.start * step_bytes),
+            );
+            let lines = (span.len * step_bytes)
+                .div_ceil(CACHE_LINE)
+                .min(PREFETCH_LINES);
+            (0..lines).for_each(|line| prefetch(start.wrapping_add(line * CACHE_LINE)));
+        };
+        let mut coming = spans.iter();
+        coming.by_ref().take(PREFETCH_DISTANCE).for_each(announce);
+        for (&span, out) in spans.iter().zip(slots) {
+            coming.next().into_iter().for_each(announce);
+            match plain {
+                Some(rows) => copy_sample(
+                    &rows[span.start * step_bytes..][..out.len()],
+                    out,
+                    past_cache,
+                ),
+                None => table.copy(span, out),
+            }
+        }
+    }
+}
+
+/// Short rows wait on memory, and the fewer instructions each takes, the more of those waits overlap.
+fn copy_short_rows(rows: &[u8], step_bytes: usize, spans: &[Span], out: &mut [u8]) {
+    let slot_bytes = out.len() / spans.len();
+    // The processor fetches a line's neighbour by itself.
+    let announce = |span: &Span| {
+        let start = rows.as_ptr().wrapping_add(span.start * step_bytes);
+        prefetch(start);
+        prefetch(start.wrapping_add((2 * CACHE_LINE).min(slot_bytes - 1)));
+    };
+    let mut coming = spans.iter();
+    coming.by_ref().take(PREFETCH_DISTANCE).for_each(announce);
+    for (span, out) in spans.iter().zip(out.chunks_exact_mut(slot_bytes)) {
+        if let Some(span) = coming.next() {
+            announce(span);
+        }
+        out.copy_from_slice(&rows[span.start * step_bytes..][..slot_bytes]);
+    }
+}
+
+fn copy_items<const N: usize>(items: &[u8], spans: &[Span], out: &mut [u8]) {
+    let items = items.as_chunks::<N>().0;
+    for (span, out) in spans.iter().zip(out.as_chunks_mut::<N>().0) {
+        *out = items[span.start];
+    }
+}
+
+impl Gather for Slices {
+    fn count(&self) -> usize {
+        let rows = self.table.rows();
+        match &self.cut {
+            Cut::Rows => rows,
+            Cut::Windows { length, stride } => rows
+                .checked_sub(*length)
+                .map_or(0, |spare| spare / stride + 1),
+            Cut::Ragged(offsets) => offsets.rows().saturating_sub(1),
+        }
+    }
+
+    fn item_size(&self) -> usize {
+        self.table.item_size()
+    }
+
+    fn step_shape(&self) -> &[usize] {
+        self.table.row_shape()
+    }
+
+    fn is_sequence(&self) -> bool {
+        !matches!(self.cut, Cut::Rows)
+    }
+
+    fn fixed_steps(&self) -> Option<usize> {
+        match &self.cut {
+            Cut::Rows => Some(1),
+            Cut::Windows { length, .. } => Some(*length),
+            Cut::Ragged(_) => None,
+        }
+    }
+
+    fn locate(&self, rows: &[usize], spans: &mut Vec<Span>) -> Result<()> {
+        let (len, stride) = match self.cut {
+            Cut::Rows => (1, 1),
+            Cut::Windows { length, stride } => (length, stride),
+            Cut::Ragged(ref offsets) => return self.locate_ragged(offsets, rows, spans),
+        };
+        spans.extend(rows.iter().map(|row| Span {
+            start: row * stride,
+            len,
+        }));
+        Ok(())
+    }
+
+    fn announce(&self, span: Span) {
+        let (start, bytes) = (self.table.address(span.start), span.len * self.step_bytes());
+        for offset in (0..bytes.min(MAX_SHORT_ROW)).step_by(CACHE_LINE) {
+            prefetch(start.wrapping_add(offset));
+        }
+    }
+
+    fn read(&self, spans: &[Span], slots: Slots<'_, '_>) -> Result<()> {
+        if self.table.is_in_files() {
+            self.read_ahead
+                .around(&self.table, spans, || self.copy(spans, slots));
+            self.table.verify(spans.iter().copied())?;
+        } else {
+            self.copy(spans, slots);
+        }
+        match &self.cut {
+            Cut::Ragged(offsets) => offsets.verify(
+                [Span {
+                    start: 0,
+                    len: offsets.rows(),
+                }]
+                .into_iter(),
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    fn file(&self) -> Option<PathBuf> {
+        self.table.file()
+    }
+}

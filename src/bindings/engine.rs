@@ -1,0 +1,99 @@
+//! A loader's threads and the source of its buffers.
+
+use std::sync::Arc;
+
+use numpy::PyArray1;
+use numpy::prelude::*;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use super::doorway::call_back;
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::image::{Cache, Usage};
+use crate::runtime::{Allocator, Buffer, BufferPool, Resources, Threads};
+
+/// Buffers lent by Python: shared memory in a worker process, or pinned memory.
+struct Lender {
+    lend: Py<PyAny>,
+    min_bytes: usize,
+}
+
+impl Allocator for Lender {
+    fn allocate(&self, bytes: usize) -> Result<Buffer> {
+        if bytes < self.min_bytes.max(1) {
+            return Buffer::on_heap(bytes);
+        }
+        call_back(|py| {
+            let array = self
+                .lend
+                .bind(py)
+                .call1((bytes,))?
+                .cast_into::<PyArray1<u8>>()?;
+            let start = array.data();
+            if array.try_readwrite()?.as_slice_mut()?.len() < bytes || start.addr() % 16 != 0 {
+                return Err(PyValueError::new_err(
+                    "the lent buffer is too small or not aligned",
+                ));
+            }
+            #[allow(unsafe_code)]
+            // SAFETY: the array is writable and long enough, and was made for this use alone.
+            Ok(unsafe { Buffer::from_raw(start, bytes, Box::new(array.into_any().unbind())) })
+        })
+    }
+}
+
+#[pyclass(frozen, name = "Engine", module = "stoker._core")]
+pub struct PyEngine(pub Arc<Engine>);
+
+#[pymethods]
+impl PyEngine {
+    #[new]
+    #[pyo3(signature = (threads, lend=None, min_lent_bytes=0, cache_bytes=0))]
+    fn new(
+        threads: usize,
+        lend: Option<Py<PyAny>>,
+        min_lent_bytes: usize,
+        cache_bytes: usize,
+    ) -> Self {
+        let allocator: Box<dyn Allocator> = match lend {
+            Some(lend) => Box::new(Lender {
+                lend,
+                min_bytes: min_lent_bytes,
+            }),
+            None => Box::new(BufferPool::default()),
+        };
+        Self(Arc::new(Engine {
+            resources: Resources {
+                threads: Threads::new(threads),
+                allocator,
+            },
+            cache: (cache_bytes > 0).then(|| Cache::new(cache_bytes)),
+        }))
+    }
+
+    #[getter]
+    fn threads(&self) -> usize {
+        self.0.resources.threads.count()
+    }
+
+    /// Hits and look-ups are counted since the last call.
+    fn cache_usage(&self) -> Option<Usage> {
+        self.0.cache.as_ref().map(Cache::usage)
+    }
+
+    #[getter]
+    fn is_inherited(&self) -> bool {
+        self.0.resources.threads.is_inherited()
+    }
+}
+
+#[pyfunction]
+fn usable_cores() -> usize {
+    crate::runtime::usable_cores()
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<PyEngine>()?;
+    module.add_function(wrap_pyfunction!(usable_cores, module)?)
+}

@@ -1,0 +1,42 @@
+//! The `stoker._core` module: convert, release the GIL, call, map the error.
+
+// PyO3 hands most arguments over by value.
+#![allow(clippy::needless_pass_by_value)]
+
+mod collate;
+mod column;
+mod decode;
+mod doorway;
+mod engine;
+mod error;
+mod ndarray;
+mod pad;
+mod paths;
+mod queue;
+mod random;
+mod table;
+mod transforms;
+mod workers;
+
+use pyo3::prelude::*;
+
+#[pymodule(gil_used = false)]
+fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+    module.add("DEBUG_BUILD", cfg!(debug_assertions))?;
+    module.add("JPEG_SIMD", crate::image::decode::jpeg_has_simd())?;
+    collate::register(module)?;
+    column::register(module)?;
+    decode::register(module)?;
+    doorway::register(module)?;
+    engine::register(module)?;
+    pad::register(module)?;
+    paths::register(module)?;
+    queue::register(module)?;
+    random::register(module)?;
+    table::register(module)?;
+    transforms::register(module)?;
+    workers::register(module)?;
+    // PyO3 lists every name there, and none of them is public.
+    module.delattr("__all__")
+}

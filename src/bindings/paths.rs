@@ -1,0 +1,154 @@
+//! Lists of paths, and the folder scan that makes them.
+
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, mpsc};
+
+use numpy::PyArray1;
+use pyo3::exceptions::PyIndexError;
+use pyo3::prelude::*;
+use pyo3::types::{PyInt, PyList, PyString, PyTuple};
+
+use super::doorway::interruptible;
+use crate::error::contain_panic;
+use crate::image::PathList;
+use crate::image::scan::{self, Rules};
+use crate::runtime::{Threads, lock};
+
+#[pyclass(frozen, sequence, name = "PathList", module = "stoker._core")]
+pub struct PyPathList(pub Arc<PathList>);
+
+fn push(paths: &mut PathList, path: &Bound<'_, PyAny>) -> PyResult<()> {
+    match path
+        .cast::<PyString>()
+        .ok()
+        .and_then(|text| text.to_str().ok())
+    {
+        // Other text depends on the encoding of the file system.
+        Some(text) if text.is_ascii() => paths.push(OsStr::new(text)),
+        _ => {
+            let text = path.py().import("os")?.call_method1("fsdecode", (path,))?;
+            paths.push(&text.extract::<OsString>()?);
+        }
+    }
+    Ok(())
+}
+
+#[pymethods]
+impl PyPathList {
+    #[new]
+    fn new(paths: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let mut list = PathList::default();
+        for path in paths.try_iter()? {
+            push(&mut list, &path?)?;
+        }
+        Ok(Self(Arc::new(list)))
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.count()
+    }
+
+    fn __getitem__(&self, index: usize) -> PyResult<OsString> {
+        (index < self.0.count())
+            .then(|| self.0.path(index).into())
+            .ok_or_else(|| PyIndexError::new_err("path index out of range"))
+    }
+
+    fn __reduce__(this: Bound<'_, Self>) -> PyResult<Bound<'_, PyTuple>> {
+        let paths = &this.get().0;
+        let texts = (0..paths.count()).map(|number| paths.path(number).into_os_string());
+        (this.get_type(), (PyList::new(this.py(), texts)?,)).into_pyobject(this.py())
+    }
+}
+
+/// The paths and labels of a folder dataset's `samples`, or None unless all labels are plain ints.
+#[pyfunction]
+fn split_samples<'py>(
+    samples: &Bound<'py, PyAny>,
+) -> Option<(PyPathList, Bound<'py, PyArray1<i64>>)> {
+    let (mut paths, mut labels) = (PathList::default(), Vec::new());
+    for sample in samples.try_iter().ok()? {
+        let sample = sample.ok()?;
+        let [path, label] = match sample.cast_exact::<PyTuple>() {
+            Ok(pair) => pair
+                .extract::<(Bound<'py, PyAny>, Bound<'py, PyAny>)>()
+                .ok()?
+                .into(),
+            Err(_) => sample
+                .cast_exact::<PyList>()
+                .ok()?
+                .extract::<[Bound<'py, PyAny>; 2]>()
+                .ok()?,
+        };
+        push(&mut paths, &path).ok()?;
+        labels.push(label.cast_exact::<PyInt>().ok()?.extract().ok()?);
+    }
+    Some((
+        PyPathList(Arc::new(paths)),
+        PyArray1::from_vec(samples.py(), labels),
+    ))
+}
+
+#[pyclass(frozen, get_all, module = "stoker._core")]
+struct Scan {
+    paths: Py<PyPathList>,
+    counts: Vec<usize>,
+    left_out: usize,
+    first_left_out: Option<OsString>,
+    hidden: Vec<OsString>,
+    unreadable: Vec<OsString>,
+}
+
+#[pyfunction]
+fn scan_classes(
+    py: Python<'_>,
+    root: PathBuf,
+    classes: Vec<PathBuf>,
+    extensions: Option<Vec<String>>,
+    noteworthy: Vec<String>,
+    skip_hidden: bool,
+    threads: usize,
+) -> PyResult<Scan> {
+    let rules = Rules {
+        extensions,
+        noteworthy,
+        skip_hidden,
+    };
+    let threads = Threads::new(threads);
+    let cancelled = Arc::new(AtomicBool::new(false));
+    let (done, result) = mpsc::channel();
+    let flag = cancelled.clone();
+    threads.pool()?.spawn(move || {
+        let _ = done.send(contain_panic(|| {
+            Ok(scan::scan(&root, &classes, &rules, &flag))
+        }));
+    });
+    let result = Mutex::new(result);
+    let listing = interruptible(py, |patience| {
+        lock(&result).recv_timeout(patience).ok().transpose()
+    });
+    cancelled.store(true, Relaxed);
+    let scan::Listing {
+        paths,
+        counts,
+        remarks,
+    } = listing?;
+    let texts = |paths: Vec<PathBuf>| paths.into_iter().map(OsString::from).collect();
+    Ok(Scan {
+        paths: Py::new(py, PyPathList(Arc::new(paths)))?,
+        counts,
+        left_out: remarks.left_out,
+        first_left_out: remarks.first_left_out.map(OsString::from),
+        hidden: texts(remarks.hidden),
+        unreadable: texts(remarks.unreadable),
+    })
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<PyPathList>()?;
+    module.add_class::<Scan>()?;
+    module.add_function(wrap_pyfunction!(split_samples, module)?)?;
+    module.add_function(wrap_pyfunction!(scan_classes, module)?)
+}

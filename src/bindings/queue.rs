@@ -1,0 +1,196 @@
+//! One epoch of a native plan: indices in, arrays out.
+
+use std::ffi::OsString;
+use std::sync::{Mutex, MutexGuard};
+use std::time::Instant;
+
+use numpy::PyArrayDescr;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use super::column::PyColumn;
+use super::doorway::{detached, interruptible};
+use super::engine::PyEngine;
+use super::ndarray::{integers, output_to_python};
+use super::pad::PaddingRule;
+use crate::engine::{Batch, Field, Layout, OnError, Plan, Queue, Request, Runner};
+use crate::error::{Error, Result};
+
+#[derive(FromPyObject)]
+enum LayoutRule {
+    Stacked(bool),
+    Padded(PaddingRule),
+}
+
+#[derive(FromPyObject)]
+struct FieldRule<'py>(Bound<'py, PyColumn>, Py<PyArrayDescr>, LayoutRule, String);
+
+/// The outputs; the number of samples; the index, file and error of each bad one; and the indices of
+/// the others, if they were asked for.
+type Delivery<'py> = (
+    Vec<Bound<'py, PyAny>>,
+    usize,
+    Vec<(i64, Option<OsString>, PyErr)>,
+    Vec<i64>,
+);
+
+#[pyclass(frozen, name = "Queue", module = "stoker._core")]
+struct PyQueue {
+    queue: Mutex<Queue>,
+    runner: Runner,
+    dtypes: Vec<Py<PyArrayDescr>>,
+    with_indices: bool,
+}
+
+impl PyQueue {
+    /// Never waits for the lock: its holder may be waiting for the GIL.
+    fn locked(&self) -> Result<MutexGuard<'_, Queue>> {
+        self.queue
+            .try_lock()
+            .map_err(|_| Error::Runtime("two threads are using one iterator".into()))
+    }
+
+    fn deliver<'py>(&self, py: Python<'py>, batch: Batch) -> PyResult<Delivery<'py>> {
+        let count = batch.indices.len();
+        let outputs = batch
+            .outputs
+            .into_iter()
+            .zip(&self.dtypes)
+            .map(|(output, dtype)| output_to_python(output, dtype.bind(py)));
+        let failures = (batch.failures.into_iter()).map(|failure| {
+            (
+                failure.index,
+                failure.file.map(OsString::from),
+                failure.error.into(),
+            )
+        });
+        Ok((
+            outputs.collect::<PyResult<_>>()?,
+            count,
+            failures.collect(),
+            if self.with_indices {
+                batch.indices
+            } else {
+                Vec::new()
+            },
+        ))
+    }
+}
+
+#[pymethods]
+impl PyQueue {
+    #[new]
+    #[pyo3(signature = (fields, engine, on_error="raise", key=(0, 0), depth=0, with_indices=false))]
+    fn new(
+        fields: Vec<FieldRule<'_>>,
+        engine: &PyEngine,
+        on_error: &str,
+        key: (u64, u64),
+        depth: usize,
+        with_indices: bool,
+    ) -> PyResult<Self> {
+        let on_error = match on_error {
+            "raise" => OnError::Raise,
+            "skip" => OnError::Skip,
+            "replace" => OnError::Replace,
+            other => return Err(PyValueError::new_err(format!("unknown on_error {other:?}"))),
+        };
+        let split = |FieldRule(column, dtype, layout, name): FieldRule<'_>| {
+            let layout = match layout {
+                LayoutRule::Stacked(true) => Layout::Stack,
+                LayoutRule::Stacked(false) => Layout::Each,
+                LayoutRule::Padded(rule) => Layout::Pad(rule.into()),
+            };
+            (
+                Field {
+                    column: column.get().0.clone(),
+                    layout,
+                    name,
+                },
+                dtype,
+            )
+        };
+        let (fields, dtypes) = fields.into_iter().map(split).unzip();
+        let runner = Runner::new(
+            Plan {
+                fields,
+                on_error,
+                seed: key.0,
+                epoch: key.1,
+            },
+            engine.0.clone(),
+        );
+        Ok(Self {
+            queue: Mutex::new(Queue::new(runner.clone(), depth)),
+            runner,
+            dtypes,
+            with_indices,
+        })
+    }
+
+    /// False, and nothing is queued, if the indices are not integers.
+    fn submit(&self, indices: &Bound<'_, PyAny>, position: u64) -> PyResult<bool> {
+        let Ok(indices) = integers(indices) else {
+            return Ok(false);
+        };
+        self.locked()?.submit(Request { indices, position })?;
+        Ok(true)
+    }
+
+    /// The oldest batch, or None once `timeout` seconds have passed, if that is not zero.
+    fn take<'py>(&self, py: Python<'py>, timeout: f64) -> PyResult<Option<Delivery<'py>>> {
+        // Keeping the GIL for a batch that is ready spares the loop a wait to get it back.
+        let mut batch = self.locked()?.poll()?;
+        if batch.is_none() {
+            let start = Instant::now();
+            batch = interruptible(py, |patience| {
+                let batch = self.locked()?.wait(patience)?;
+                let expired = timeout > 0.0 && start.elapsed().as_secs_f64() > timeout;
+                Ok((batch.is_some() || expired).then_some(batch))
+            })?;
+        }
+        batch.map(|batch| self.deliver(py, batch)).transpose()
+    }
+
+    /// Stops the work on all batches, for good.
+    fn cancel(&self) {
+        self.runner.cancel();
+    }
+
+    /// How many batches were submitted and not yet taken.
+    fn __len__(&self) -> PyResult<usize> {
+        Ok(self.locked()?.pending())
+    }
+
+    /// Makes a batch in the calling thread. None if the indices are not integers.
+    fn run<'py>(
+        &self,
+        indices: &Bound<'py, PyAny>,
+        position: u64,
+    ) -> PyResult<Option<Delivery<'py>>> {
+        let py = indices.py();
+        let Ok(indices) = integers(indices) else {
+            return Ok(None);
+        };
+        let batch = detached(py, || self.runner.run(Request { indices, position }))?;
+        self.deliver(py, batch).map(Some)
+    }
+
+    /// Since the last call: the seconds spent reading, decoding, transforming and collating, and
+    /// the seconds and index of the slowest samples.
+    fn take_stats(&self) -> ([f64; 4], Vec<(f64, i64)>) {
+        let totals = self.runner.take_stats();
+        let slowest = totals
+            .slowest
+            .into_iter()
+            .map(|(time, index)| (time.as_secs_f64(), index));
+        (
+            totals.spent.map(|time| time.as_secs_f64()),
+            slowest.collect(),
+        )
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<PyQueue>()
+}

@@ -1,0 +1,115 @@
+//! Arrays and mapped files as the core sees them.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use numpy::PyUntypedArray;
+use numpy::prelude::*;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use super::ndarray::address;
+use crate::array::{Conversion, Mapping, Scalar, Shard, Storage, Table};
+
+#[pyclass(frozen, name = "Mapping", module = "stoker._core")]
+struct PyMapping(Arc<Mapping>);
+
+#[pymethods]
+impl PyMapping {
+    #[new]
+    fn new(path: PathBuf) -> PyResult<Self> {
+        Ok(Self(Arc::new(Mapping::open(path)?)))
+    }
+
+    #[staticmethod]
+    fn alias(address: usize, size: usize, path: PathBuf) -> Option<Self> {
+        Mapping::alias(address, size, path).map(Arc::new).map(Self)
+    }
+
+    #[getter]
+    fn path(&self) -> OsString {
+        self.0.path().into()
+    }
+
+    /// Inode, size and time of modification when the file was opened.
+    #[getter]
+    fn stamp(&self) -> Option<(u64, u64, u64)> {
+        self.0
+            .stamp()
+            .map(|stamp| (stamp.inode, stamp.size, stamp.modified_ns))
+    }
+}
+
+#[derive(FromPyObject)]
+enum Part<'py> {
+    /// With offset, shape and strides.
+    Mapped(Bound<'py, PyMapping>, usize, Vec<usize>, Vec<isize>),
+    /// With whether a file backs it.
+    Borrowed(Bound<'py, PyUntypedArray>, bool),
+}
+
+impl Part<'_> {
+    fn into_shard(self, item_size: usize) -> PyResult<Shard> {
+        match self {
+            Self::Mapped(mapping, offset, shape, strides) => Ok(Shard::mapped(
+                mapping.get().0.clone(),
+                offset,
+                &shape,
+                &strides,
+                item_size,
+            )?),
+            Self::Borrowed(array, in_file) => {
+                if array.ndim() == 0 || array.dtype().itemsize() != item_size {
+                    return Err(PyValueError::new_err("the array does not fit the table"));
+                }
+                let storage = Storage::Borrowed(Box::new(array.clone().unbind()), in_file);
+                #[allow(unsafe_code)]
+                // SAFETY: NumPy vouches for the layout, and the storage holds the array.
+                Ok(unsafe {
+                    Shard::from_raw(
+                        storage,
+                        address(&array),
+                        array.shape(),
+                        array.strides(),
+                        item_size,
+                    )
+                })
+            }
+        }
+    }
+}
+
+#[pyclass(frozen, name = "Table", module = "stoker._core")]
+pub struct PyTable(pub Arc<Table>);
+
+#[pymethods]
+impl PyTable {
+    #[new]
+    fn new(
+        parts: Vec<Part<'_>>,
+        row_shape: Vec<usize>,
+        item_size: usize,
+        swaps: Vec<(usize, usize)>,
+        types: Vec<String>,
+    ) -> PyResult<Self> {
+        let shards = parts
+            .into_iter()
+            .map(|part| part.into_shard(item_size))
+            .collect::<PyResult<_>>()?;
+        let conversion = Conversion {
+            stored_size: item_size,
+            swaps: swaps.into_iter().map(|(start, end)| start..end).collect(),
+            types: types
+                .iter()
+                .map(|name| Scalar::parse(name))
+                .collect::<Result<_, _>>()?,
+        };
+        Ok(Self(Arc::new(Table::new(shards, row_shape, conversion)?)))
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<PyMapping>()?;
+    module.add_class::<PyTable>()
+}

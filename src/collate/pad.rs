@@ -1,0 +1,131 @@
+//! Samples that differ along some axes, filled up to one shape.
+
+use super::Output;
+use super::{Piece, Problem, fill_slots};
+use crate::error::{Error, Result};
+use crate::runtime::{Block, Resources};
+
+pub struct Padding {
+    /// Axes that the first sample has.
+    pub axes: Vec<usize>,
+    /// The bytes of one item.
+    pub value: Vec<u8>,
+    pub left: bool,
+    pub multiple_of: usize,
+    pub max_length: Option<usize>,
+    pub truncate: bool,
+}
+
+impl Padding {
+    /// The lengths that are kept along one axis, and the batch's width there.
+    pub fn fit(
+        &self,
+        lengths: impl Iterator<Item = usize>,
+    ) -> Result<(Vec<usize>, usize), Problem> {
+        let limit = self.max_length.unwrap_or(usize::MAX);
+        let mut kept: Vec<usize> = lengths.collect();
+        for (slot, length) in kept.iter_mut().enumerate() {
+            if *length > limit && !self.truncate {
+                return Err(Problem::TooLong {
+                    slot,
+                    length: *length,
+                    limit,
+                });
+            }
+            *length = limit.min(*length);
+        }
+        let longest = kept.iter().copied().max().unwrap_or(0);
+        Ok((kept, longest.next_multiple_of(self.multiple_of).min(limit)))
+    }
+
+    /// Pads all of `slot` but the `bytes` where the sample goes, and returns those.
+    pub fn surround<'a>(&self, slot: &'a mut [u8], bytes: usize) -> &'a mut [u8] {
+        let (sample, filler) = if self.left {
+            let (filler, sample) = slot.split_at_mut(slot.len() - bytes);
+            (sample, filler)
+        } else {
+            slot.split_at_mut(bytes)
+        };
+        self.fill(filler);
+        sample
+    }
+
+    fn fill(&self, bytes: &mut [u8]) {
+        fn repeat<const N: usize>(bytes: &mut [u8], value: &[u8]) {
+            bytes
+                .as_chunks_mut::<N>()
+                .0
+                .fill(std::array::from_fn(|i| value[i]));
+        }
+        match &self.value[..] {
+            [first, rest @ ..] if rest.iter().all(|byte| byte == first) => bytes.fill(*first),
+            value @ [_, _] => repeat::<2>(bytes, value),
+            value @ [_, _, _, _] => repeat::<4>(bytes, value),
+            value @ [_, _, _, _, _, _, _, _] => repeat::<8>(bytes, value),
+            value => bytes
+                .chunks_exact_mut(value.len().max(1))
+                .for_each(|item| item.copy_from_slice(value)),
+        }
+    }
+
+    /// Copies as much of a sample as fits into a slot of shape `room`, and pads the rest.
+    fn place(&self, shape: &[usize], bytes: &[u8], room: &[usize], slot: &mut [u8]) {
+        if bytes.is_empty() || slot.is_empty() {
+            return self.fill(slot);
+        }
+        let steps = shape[0].min(room[0]);
+        let (from, to) = (bytes.len() / shape[0], slot.len() / room[0]);
+        let inner = self.surround(slot, steps * to);
+        if shape[1..] == room[1..] {
+            return inner.copy_from_slice(&bytes[..inner.len()]);
+        }
+        for (bytes, slot) in bytes.chunks_exact(from).zip(inner.chunks_exact_mut(to)) {
+            self.place(&shape[1..], bytes, &room[1..], slot);
+        }
+    }
+}
+
+/// `pieces` is not empty.
+pub fn pad(
+    pieces: &[Piece<'_>],
+    padding: &Padding,
+    resources: &Resources,
+    explain: impl Fn(Problem) -> Error,
+) -> Result<Output> {
+    let (first, axes) = (pieces[0].shape, &padding.axes);
+    let differs = |piece: &Piece<'_>| {
+        piece.shape.len() != first.len()
+            || (0..first.len())
+                .any(|axis| piece.shape[axis] != first[axis] && !axes.contains(&axis))
+    };
+    if let Some(slot) = pieces.iter().position(differs) {
+        let shapes = (first.to_vec(), pieces[slot].shape.to_vec());
+        return Err(explain(Problem::Unequal {
+            slot,
+            shapes,
+            padded: true,
+        }));
+    }
+
+    let mut room = first.to_vec();
+    let mut lengths = vec![0; pieces.len() * axes.len()];
+    for (number, &axis) in axes.iter().enumerate() {
+        let (kept, width) = padding
+            .fit(pieces.iter().map(|piece| piece.shape[axis]))
+            .map_err(&explain)?;
+        room[axis] = width;
+        for (slot, length) in kept.into_iter().enumerate() {
+            lengths[slot * axes.len() + number] = length as i64;
+        }
+    }
+    let mut block = Block::for_batch(
+        &*resources.allocator,
+        pieces.len(),
+        &room,
+        padding.value.len(),
+    )?;
+    fill_slots(&mut block, pieces, resources, |piece, slot| {
+        padding.place(piece.shape, piece.bytes, &room, slot);
+    })?;
+    Ok(Output::Padded(block, lengths))
+}

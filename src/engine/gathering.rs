@@ -1,0 +1,176 @@
+//! Fills one field of a batch from columns that are copied in bulk.
+
+use super::{Field, Layout, Route};
+use crate::array::{Gather, Slots, Span};
+use crate::collate::{self, Output, Piece, Problem};
+use crate::error::{Error, Result};
+use crate::runtime::{Block, Resources, SHARE_BYTES, bypasses_cache};
+
+/// Where a batch's samples are stored.
+struct Located<'a> {
+    spans: Vec<Span>,
+    /// Each sample's column, or just one if they all have the same.
+    columns: Vec<&'a dyn Gather>,
+}
+
+pub fn gather(
+    field: &Field,
+    route: &Route<dyn Gather>,
+    indices: &[i64],
+    resources: &Resources,
+) -> Result<Output> {
+    let mut samples = locate(route, indices)?;
+    let first = route.first();
+    let step_bytes = first.step_bytes();
+    let explain =
+        |problem: Problem| problem.explain(&field.name, |slot| format!("sample {}", indices[slot]));
+    let block_of = |steps| {
+        Block::for_batch(
+            &*resources.allocator,
+            indices.len(),
+            &first.shape(steps),
+            first.item_size(),
+        )
+    };
+
+    match &field.layout {
+        Layout::Stack => {
+            let steps = samples.spans[0].len;
+            if let Some(slot) = samples.spans.iter().position(|span| span.len != steps) {
+                let shapes = (first.shape(steps), first.shape(samples.spans[slot].len));
+                return Err(explain(Problem::Unequal {
+                    slot,
+                    shapes,
+                    padded: false,
+                }));
+            }
+            let mut block = block_of(steps)?;
+            samples.read_packed(&mut block.buffer, resources)?;
+            Ok(Output::Stacked(block))
+        }
+        Layout::Pad(padding) if first.is_sequence() && padding.axes == [0] => {
+            let (lengths, width) = padding
+                .fit(samples.spans.iter().map(|span| span.len))
+                .map_err(explain)?;
+            let mut block = block_of(width)?;
+            let slots = block.buffer.chunks_exact_mut((width * step_bytes).max(1));
+            let mut slots: Vec<_> = (slots.zip(&mut samples.spans).zip(&lengths))
+                .map(|((slot, span), &length)| {
+                    span.len = length;
+                    // The samples arrive from memory while the padding is written.
+                    if let [column] = samples.columns[..] {
+                        column.announce(*span);
+                    }
+                    padding.surround(slot, length * step_bytes)
+                })
+                .collect();
+            samples.read_apart(&mut slots, resources)?;
+            Ok(Output::Padded(
+                block,
+                lengths.into_iter().map(|length| length as i64).collect(),
+            ))
+        }
+        Layout::Pad(padding) => {
+            let blocks = samples.read_each(resources)?;
+            let pieces: Vec<_> = blocks.iter().map(Piece::of).collect();
+            collate::pad(&pieces, padding, resources, explain)
+        }
+        Layout::Each => Ok(Output::Each(samples.read_each(resources)?)),
+    }
+}
+
+fn locate<'a>(route: &'a Route<dyn Gather>, indices: &[i64]) -> Result<Located<'a>> {
+    let name_file = |error: Error| error.in_any_file(route.first().file());
+    let mut spans = Vec::with_capacity(indices.len());
+    let mut columns = Vec::new();
+    if let Some(rows) = route.rows_of_only_column(indices) {
+        columns.push(route.first());
+        let located = columns[0].locate(&rows.map_err(name_file)?, &mut spans);
+        located.map_err(|error| error.in_sample(indices[spans.len()]))?;
+    } else {
+        for &index in indices {
+            let (column, row) = route.resolve(index).map_err(name_file)?;
+            column
+                .locate(&[row], &mut spans)
+                .map_err(|error| error.in_sample(index))?;
+            columns.push(column);
+        }
+    }
+    Ok(Located { spans, columns })
+}
+
+/// How many of `count` samples, which have `bytes` together, go to a thread at a time.
+fn per_share(count: usize, bytes: usize) -> usize {
+    count.div_ceil((bytes / SHARE_BYTES).max(1))
+}
+
+impl Located<'_> {
+    fn read_each(&self, resources: &Resources) -> Result<Vec<Block>> {
+        let room = |&span| self.columns[0].room_for(span);
+        let mut blocks = self.spans.iter().map(room).collect::<Result<Vec<_>>>()?;
+        let mut slots: Vec<_> = blocks
+            .iter_mut()
+            .map(|block| &mut block.buffer[..])
+            .collect();
+        self.read_apart(&mut slots, resources)?;
+        Ok(blocks)
+    }
+
+    fn read_packed(&self, bytes: &mut [u8], resources: &Resources) -> Result<()> {
+        let slot_bytes = bytes.len() / self.spans.len();
+        if slot_bytes == 0 {
+            return Ok(());
+        }
+        let [column] = self.columns[..] else {
+            return self.read_apart(
+                &mut bytes.chunks_exact_mut(slot_bytes).collect::<Vec<_>>(),
+                resources,
+            );
+        };
+        let past_cache = bypasses_cache(bytes.len(), slot_bytes);
+        let per_share = per_share(self.spans.len(), bytes.len());
+        let shares = self
+            .spans
+            .chunks(per_share)
+            .zip(bytes.chunks_mut(per_share * slot_bytes));
+        resources.threads.share(shares, |(spans, bytes)| {
+            column.read(spans, Slots::Packed { bytes, past_cache })
+        })
+    }
+
+    fn read_apart(&self, slots: &mut [&mut [u8]], resources: &Resources) -> Result<()> {
+        let bytes = slots.iter().map(|slot| slot.len()).sum();
+        if bytes == 0 {
+            return Ok(());
+        }
+        let per_share = per_share(slots.len(), bytes);
+        if let [column] = self.columns[..] {
+            let shares = self
+                .spans
+                .chunks(per_share)
+                .zip(slots.chunks_mut(per_share));
+            return resources.threads.share(shares, |(spans, slots)| {
+                column.read(spans, Slots::Apart(slots))
+            });
+        }
+
+        // A column has costs for each call, so the samples of a concatenation are grouped by column.
+        let address = |slot: usize| std::ptr::from_ref(self.columns[slot]).addr();
+        let mut order: Vec<_> = slots.iter_mut().enumerate().collect();
+        order.sort_by_key(|(slot, _)| address(*slot));
+        resources
+            .threads
+            .share(order.chunks_mut(per_share), |share| {
+                share
+                    .chunk_by_mut(|a, b| address(a.0) == address(b.0))
+                    .try_for_each(|run| {
+                        let column = self.columns[run[0].0];
+                        let (spans, mut slots): (Vec<_>, Vec<_>) = run
+                            .iter_mut()
+                            .map(|(slot, out)| (self.spans[*slot], &mut out[..]))
+                            .unzip();
+                        column.read(&spans, Slots::Apart(&mut slots))
+                    })
+            })
+    }
+}

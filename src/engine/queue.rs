@@ -1,0 +1,166 @@
+//! Batches in the order in which they were asked for, with bounded look-ahead.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::time::Duration;
+
+use super::job::{Context, Job};
+use super::offers::{Offers, spin_for};
+use super::{Batch, Request, Runner};
+use crate::array::arm_guard;
+use crate::error::{Error, Result};
+
+/// Look-ahead stops here, though one batch is always allowed.
+const MAX_BYTES_AHEAD: usize = 1 << 30;
+/// Until the first batch has shown how large samples are.
+const BLIND_DEPTH: usize = 2;
+/// A copy up to this size ends too soon for anybody to miss Ctrl-C, so the caller may do it.
+const MAX_CALLER_BYTES: usize = 32 << 20;
+/// A larger copy is worth waking threads for, and they share it.
+const MAX_OFFERED_BYTES: usize = 1 << 20;
+
+pub struct Queue {
+    context: Arc<Context>,
+    waiting: VecDeque<Request>,
+    launched: VecDeque<Receiver<Result<Batch>>>,
+    offers: Option<Arc<Offers>>,
+    /// How many batches may be made before they are asked for.
+    depth: usize,
+    sample_bytes: Option<usize>,
+}
+
+impl Queue {
+    pub fn new(Runner(context): Runner, depth: usize) -> Self {
+        arm_guard();
+        let sample_bytes = context.plan.sample_bytes();
+        Self {
+            context,
+            waiting: VecDeque::new(),
+            launched: VecDeque::new(),
+            offers: None,
+            depth,
+            sample_bytes,
+        }
+    }
+
+    pub fn pending(&self) -> usize {
+        self.waiting.len() + self.launched.len()
+    }
+
+    pub fn submit(&mut self, request: Request) -> Result<()> {
+        self.waiting.push_back(request);
+        self.top_up()
+    }
+
+    /// The oldest batch, if it is ready.
+    pub fn poll(&mut self) -> Result<Option<Batch>> {
+        if self.context.engine.resources.threads.is_inherited() {
+            return Err(Error::Runtime(
+                "an iterator cannot be used after a fork: call iter(loader) again".into(),
+            ));
+        }
+        match self.launched.front().map(Receiver::try_recv) {
+            Some(Ok(result)) => self.deliver(result),
+            _ => Ok(None),
+        }
+    }
+
+    /// The oldest batch, if it is ready within `patience`.
+    pub fn wait(&mut self, patience: Duration) -> Result<Option<Batch>> {
+        if self.launched.is_empty() {
+            let request = self
+                .waiting
+                .pop_front()
+                .ok_or_else(|| Error::Runtime("no batch was asked for".into()))?;
+            if self.is_copy_within(MAX_CALLER_BYTES, &request) {
+                return Job::new(self.context.clone(), request).run().map(Some);
+            }
+            self.launch(request)?;
+        }
+        let oldest = &self.launched[0];
+        if let Some(offers) = &self.offers {
+            let mut result = oldest.try_recv().ok();
+            while result.is_none() && offers.take_one() {
+                result = oldest.try_recv().ok();
+            }
+            if let Some(result) = result.or_else(|| spin_for(|| oldest.try_recv().ok())) {
+                return self.deliver(result);
+            }
+        }
+        match oldest.recv_timeout(patience) {
+            Ok(result) => self.deliver(result),
+            Err(RecvTimeoutError::Timeout) => Ok(None),
+            Err(RecvTimeoutError::Disconnected) => {
+                self.deliver(Err(Error::Runtime("a batch was lost".into())))
+            }
+        }
+    }
+
+    fn deliver(&mut self, result: Result<Batch>) -> Result<Option<Batch>> {
+        self.launched.pop_front();
+        if let Some(bytes) = result
+            .as_ref()
+            .ok()
+            .and_then(|batch| batch.bytes().checked_div(batch.indices.len()))
+        {
+            self.sample_bytes = Some(bytes);
+        }
+        self.top_up()?;
+        result.map(Some)
+    }
+
+    fn bytes_of(&self, request: &Request) -> Option<usize> {
+        Some(self.sample_bytes?.saturating_mul(request.indices.len()))
+    }
+
+    fn is_copy_within(&self, limit: usize, request: &Request) -> bool {
+        !self.context.plan.decodes() && self.bytes_of(request).is_some_and(|bytes| bytes <= limit)
+    }
+
+    fn top_up(&mut self) -> Result<()> {
+        while let Some(request) = self.waiting.pop_front() {
+            let affordable = self
+                .bytes_of(&request)
+                .map_or(BLIND_DEPTH, |bytes| MAX_BYTES_AHEAD / bytes.max(1));
+            if self.launched.len() >= self.depth.min(affordable.max(1)) {
+                self.waiting.push_front(request);
+                break;
+            }
+            self.launch(request)?;
+        }
+        Ok(())
+    }
+
+    fn launch(&mut self, request: Request) -> Result<()> {
+        let threads = &self.context.engine.resources.threads;
+        let (done, result) = sync_channel(1);
+        let is_short = self.is_copy_within(MAX_OFFERED_BYTES, &request);
+        let job = Job::new(self.context.clone(), request);
+        if is_short {
+            self.offers
+                .get_or_insert_default()
+                .add(job, done, threads)?;
+        } else {
+            // This thread keeps no reference, or it might be the last and the job never finish.
+            let (pool, breadth) = (threads.pool()?, job.breadth());
+            for job in std::iter::repeat_n(Arc::new(job), breadth) {
+                let done = done.clone();
+                pool.spawn_fifo(move || job.contribute(&done));
+            }
+        }
+        self.launched.push_back(result);
+        Ok(())
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        self.context.cancelled.store(true, Relaxed);
+        // Closing a channel takes a lock that a thread of the parent may have held at the fork.
+        if self.context.engine.resources.threads.is_inherited() {
+            std::mem::forget((std::mem::take(&mut self.launched), self.offers.take()));
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! One memory budget, spent on what saves most time in later epochs.
+//!
+//! A seek index saves about fifty times more for each byte than a photo's pixels, so room for every
+//! picture's index is set aside first and pixels get the rest. Nothing is evicted to make room: under
+//! a shuffle every entry is as likely to be needed as any other.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use super::Raster;
+use super::decode::SeekIndex;
+use crate::runtime::lock;
+
+const SHARDS: usize = 64;
+/// The hash table's share of an entry at its emptiest, and the allocator's headers.
+const ENTRY_OVERHEAD: usize = 256;
+/// An index is at most this part of its file.
+const FILE_BYTES_PER_INDEX_BYTE: usize = 32;
+/// Pixels save about four times what an index does, so up to this size they are the better buy.
+const INDEXES_WORTH_OF_PIXELS: usize = 4;
+
+#[derive(Clone, Copy)]
+pub struct Key {
+    /// Which picture, and through which deterministic steps.
+    pub picture: u128,
+    pub recipe: u64,
+    /// Changes when the file does.
+    pub version: u64,
+}
+
+#[derive(Clone)]
+pub enum Held {
+    Index(Arc<SeekIndex>),
+    Pixels(Arc<Raster>),
+}
+
+struct Entry {
+    recipe: u64,
+    version: u64,
+    held: Held,
+}
+
+#[derive(Default)]
+struct Tier {
+    bytes: AtomicUsize,
+    entries: AtomicUsize,
+    hits: AtomicUsize,
+}
+
+pub struct Cache {
+    budget: usize,
+    used: AtomicUsize,
+    shards: Vec<Mutex<HashMap<u128, Entry>>>,
+    tiers: [Tier; 2],
+    lookups: AtomicUsize,
+    pictures: AtomicUsize,
+    recipes: Mutex<Vec<u64>>,
+    /// The files that were read, and the bytes that their indexes would take.
+    files_seen: AtomicUsize,
+    index_bytes_seen: AtomicUsize,
+}
+
+/// Bytes, entries and hits of the index tier and of the pixel tier, and the number of look-ups.
+pub type Usage = ([(usize, usize, usize); 2], usize);
+
+impl Held {
+    fn tier(&self) -> usize {
+        usize::from(matches!(self, Self::Pixels(_)))
+    }
+
+    fn bytes(&self) -> usize {
+        ENTRY_OVERHEAD
+            + match self {
+                Self::Index(index) => index.heap_bytes(),
+                Self::Pixels(raster) => raster.data.capacity(),
+            }
+    }
+}
+
+impl Cache {
+    pub fn new(budget: usize) -> Self {
+        Self {
+            budget,
+            used: AtomicUsize::new(0),
+            shards: (0..SHARDS).map(|_| Mutex::default()).collect(),
+            tiers: Default::default(),
+            lookups: AtomicUsize::new(0),
+            pictures: AtomicUsize::new(0),
+            recipes: Mutex::default(),
+            files_seen: AtomicUsize::new(0),
+            index_bytes_seen: AtomicUsize::new(0),
+        }
+    }
+
+    /// Frees what was kept for transforms that are no longer in use.
+    pub fn begin_epoch(&self, pictures: usize, recipes: Vec<u64>) {
+        self.pictures.store(pictures, Relaxed);
+        let mut known = lock(&self.recipes);
+        if known.iter().any(|recipe| !recipes.contains(recipe)) {
+            for shard in &self.shards {
+                for (_, stale) in
+                    lock(shard).extract_if(|_, entry| !recipes.contains(&entry.recipe))
+                {
+                    self.release(&stale.held);
+                }
+            }
+        }
+        *known = recipes;
+    }
+
+    pub fn get(&self, key: Key) -> Option<Held> {
+        self.lookups.fetch_add(1, Relaxed);
+        let mut shard = lock(self.shard(key));
+        let entry = shard.get(&key.picture)?;
+        if entry.version != key.version {
+            self.release(&shard.remove(&key.picture)?.held);
+            return None;
+        }
+        self.tiers[entry.held.tier()].hits.fetch_add(1, Relaxed);
+        Some(entry.held.clone())
+    }
+
+    /// Keeps `held` in place of what the picture had, if the budget allows.
+    pub fn put(&self, key: Key, held: Held) {
+        let mut shard = lock(self.shard(key));
+        let freed = shard
+            .get(&key.picture)
+            .map_or(0, |entry| entry.held.bytes());
+        let bytes = held.bytes();
+        let spend = |used: usize| (used + bytes - freed <= self.budget).then_some(used + bytes);
+        if self.used.fetch_update(Relaxed, Relaxed, spend).is_err() {
+            return;
+        }
+        let tier = &self.tiers[held.tier()];
+        tier.bytes.fetch_add(bytes, Relaxed);
+        tier.entries.fetch_add(1, Relaxed);
+        if let Some(old) = shard.insert(
+            key.picture,
+            Entry {
+                recipe: key.recipe,
+                version: key.version,
+                held,
+            },
+        ) {
+            self.release(&old.held);
+        }
+    }
+
+    /// Whether to keep a picture as `pixel_bytes` of pixels, leaving room for the others' indexes.
+    pub fn wants_pixels(&self, pixel_bytes: usize, file_bytes: usize, is_jpeg: bool) -> bool {
+        let index_bytes = if is_jpeg {
+            index_estimate(file_bytes)
+        } else {
+            0
+        };
+        let files = self.files_seen.fetch_add(1, Relaxed) + 1;
+        let mean_index =
+            (self.index_bytes_seen.fetch_add(index_bytes, Relaxed) + index_bytes) / files;
+        let entries: usize = self
+            .tiers
+            .iter()
+            .map(|tier| tier.entries.load(Relaxed))
+            .sum();
+        let others = self.pictures.load(Relaxed).saturating_sub(entries + 1);
+        let is_bargain = pixel_bytes <= INDEXES_WORTH_OF_PIXELS * mean_index;
+        self.has_room(
+            pixel_bytes + ENTRY_OVERHEAD + if is_bargain { 0 } else { others * mean_index },
+        )
+    }
+
+    pub fn wants_index(&self, file_bytes: usize) -> bool {
+        self.has_room(index_estimate(file_bytes))
+    }
+
+    pub fn usage(&self) -> Usage {
+        let read = |tier: &Tier| {
+            (
+                tier.bytes.load(Relaxed),
+                tier.entries.load(Relaxed),
+                tier.hits.swap(0, Relaxed),
+            )
+        };
+        (
+            self.tiers.each_ref().map(read),
+            self.lookups.swap(0, Relaxed),
+        )
+    }
+
+    fn has_room(&self, bytes: usize) -> bool {
+        self.used.load(Relaxed).saturating_add(bytes) <= self.budget
+    }
+
+    fn shard(&self, key: Key) -> &Mutex<HashMap<u128, Entry>> {
+        &self.shards[key.picture as usize % SHARDS]
+    }
+
+    fn release(&self, held: &Held) {
+        let tier = &self.tiers[held.tier()];
+        tier.bytes.fetch_sub(held.bytes(), Relaxed);
+        tier.entries.fetch_sub(1, Relaxed);
+        self.used.fetch_sub(held.bytes(), Relaxed);
+    }
+}
+
+fn index_estimate(file_bytes: usize) -> usize {
+    ENTRY_OVERHEAD + file_bytes / FILE_BYTES_PER_INDEX_BYTE
+}

@@ -1,0 +1,164 @@
+//! JPEG, a region at a time.
+//!
+//! libjpeg-turbo turns coefficients into pixels. For a plain Huffman scan it is shown the header of
+//! a picture as small as the region, and `scan` feeds it that region's blocks. Any other file
+//! it reads by itself.
+
+mod block;
+mod header;
+mod huffman;
+#[cfg(target_arch = "x86_64")]
+mod idct;
+mod index;
+mod libjpeg;
+#[cfg(target_arch = "x86_64")]
+mod samples;
+mod scan;
+mod segments;
+mod skip;
+#[cfg(test)]
+mod tests;
+mod unstuff;
+
+use std::cell::RefCell;
+use std::ops::Range;
+
+pub use index::{SeekIndex, Seeker};
+pub use libjpeg::has_simd;
+
+use super::Options;
+use super::orientation::Orientation;
+use super::pixels::{Layout, Pixels};
+use super::scratch::Scratch;
+use crate::error::{Error, Result};
+use crate::image::{Rect, Size};
+use header::Header;
+use libjpeg::Feed;
+use scan::{Scan, Tables};
+use segments::{END_OF_IMAGE, START_OF_SCAN, Segments};
+
+/// Each scan costs a pass over the picture, however few its bytes. Encoders write about ten.
+const MAX_SCANS: usize = 500;
+
+thread_local! {
+    static TABLES: RefCell<Tables> = RefCell::default();
+}
+
+pub struct Jpeg<'a> {
+    file: &'a [u8],
+    header: Header<'a>,
+}
+
+impl<'a> Jpeg<'a> {
+    /// `None` for a file that is left to Pillow.
+    pub fn open(file: &'a [u8], options: Options) -> Result<Option<(Self, Orientation)>> {
+        let header = Header::parse(file);
+        if header.as_ref().is_none_or(|header| !header.single_scan) {
+            check_scans(file)?;
+        }
+        let Some(header) = header else {
+            return Ok(None);
+        };
+        options.check_size(header.size())?;
+        let orientation = options.orientation(|| header.orientation());
+        Ok(orientation.map(|orientation| (Self { file, header }, orientation)))
+    }
+
+    pub fn size(&self) -> Size {
+        self.header.size()
+    }
+
+    /// Pixels that cover `region`. `None` if the file is damaged.
+    pub fn read(&mut self, region: Rect, seeker: &mut Option<Seeker>) -> Result<Option<Pixels>> {
+        let mut pixels = self.canvas(region)?;
+        if self
+            .read_by_scan(&mut pixels, seeker.as_mut(), true)?
+            .is_some()
+        {
+            return Ok(Some(pixels));
+        }
+        *seeker = None;
+        Ok(self.read_by_libjpeg(&mut pixels).map(|()| pixels))
+    }
+
+    /// Room for the MCUs that the pixels of `region` depend on.
+    fn canvas(&self, region: Rect) -> Result<Pixels> {
+        let (size, mcu) = (self.size(), self.header.mcu());
+        let columns = widen(region.x..region.x + region.width, mcu.width, size.width);
+        let rows = widen(region.y..region.y + region.height, mcu.height, size.height);
+        let window = Rect {
+            x: columns.start,
+            y: rows.start,
+            width: columns.len(),
+            height: rows.len(),
+        };
+        let layout = match self.header.components.len() {
+            1 => Layout::Gray,
+            3 => Layout::Rgb,
+            _ => Layout::InvertedCmyk,
+        };
+        Pixels::new(window, layout)
+    }
+
+    fn read_by_scan(
+        &mut self,
+        pixels: &mut Pixels,
+        seeker: Option<&mut Seeker>,
+        vectorised: bool,
+    ) -> Result<Option<()>> {
+        if self.header.table_numbers().is_none() {
+            return Ok(None);
+        }
+        let mut buffer = Scratch::new(self.header.data.len() + unstuff::PADDING)?;
+        Ok(TABLES.with_borrow_mut(|tables| {
+            let stream = unstuff::unstuff(self.header.data, &mut buffer)?;
+            let mut scan = Scan::new(&self.header, stream, tables, seeker, pixels.area)?;
+            let size = pixels.area.size();
+            libjpeg::decode(
+                self.header.resized(size),
+                Feed::Scan {
+                    scan: &mut scan,
+                    vectorised,
+                },
+                size.whole(),
+                pixels,
+            )
+        }))
+    }
+
+    fn read_by_libjpeg(&self, pixels: &mut Pixels) -> Option<()> {
+        // libjpeg stops at the last row asked for, so it would miss a break further down.
+        let mut rest = Segments {
+            rest: self.header.data,
+        };
+        if self.header.single_scan && rest.next()?.marker != END_OF_IMAGE {
+            return None;
+        }
+        libjpeg::decode(self.file, Feed::File, pixels.area, pixels)
+    }
+}
+
+/// Rounds `span` out to whole MCUs, so that upsampling treats it as it would in the whole picture.
+fn widen(span: Range<usize>, mcu: usize, side: usize) -> Range<usize> {
+    // The outermost pixel of subsampled chroma is blended with the sample beyond it.
+    let margin = usize::from(mcu > 8);
+    let start = span.start.saturating_sub(margin) / mcu * mcu;
+    let end = (span.end + margin).next_multiple_of(mcu).min(side);
+    // libjpeg does not blend at all in a picture of up to four pixels.
+    if end - start <= 4 * margin {
+        start.saturating_sub(mcu)..end
+    } else {
+        start..end
+    }
+}
+
+fn check_scans(file: &[u8]) -> Result<()> {
+    let mut scans = Segments { rest: file }.filter(|segment| segment.marker == START_OF_SCAN);
+    match scans.nth(MAX_SCANS) {
+        None => Ok(()),
+        Some(_) => Err(Error::Data(format!(
+            "the JPEG has more than the limit of {MAX_SCANS} scans, where about ten are usual; \
+             if it is a real picture, rewrite it with `jpegtran`"
+        ))),
+    }
+}

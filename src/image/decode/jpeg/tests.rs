@@ -1,0 +1,258 @@
+//! Every way of reading a region, against libjpeg's own decoding of the whole picture.
+
+use std::sync::Arc;
+
+use turbojpeg_sys as tj;
+
+use super::*;
+use crate::image::{Mode, Raster};
+
+struct Dice(u64);
+
+impl Dice {
+    fn below(&mut self, limit: usize) -> usize {
+        self.0 = self
+            .0
+            .wrapping_mul(6_364_136_223_846_793_005)
+            .wrapping_add(1);
+        (self.0 >> 33) as usize % limit
+    }
+
+    fn pick(&mut self, choices: &[i32]) -> i32 {
+        choices[self.below(choices.len())]
+    }
+
+    /// Often narrow, and often at an edge.
+    fn span(&mut self, side: usize) -> (usize, usize) {
+        let longest = [side.min(3), side][self.below(2)];
+        let length = 1 + self.below(longest);
+        let anywhere = self.below(side - length + 1);
+        (
+            [0, side - length, anywhere, anywhere][self.below(4)],
+            length,
+        )
+    }
+
+    fn region(&mut self, size: Size) -> Rect {
+        let ((x, width), (y, height)) = (self.span(size.width), self.span(size.height));
+        Rect {
+            x,
+            y,
+            width,
+            height,
+        }
+    }
+
+    // The encoder is C.
+    #[allow(unsafe_code)]
+    fn file(&mut self, progressive: bool) -> Vec<u8> {
+        let (width, height) = (1 + self.below(150), 1 + self.below(150));
+        let noise = self.pick(&[1, 8, 64, 256]) as usize;
+        let pixels: Vec<u8> = (0..3 * width * height)
+            .map(|at| (at % (3 * width) * (at % 3) / 2 + at / width + self.below(noise)) as u8)
+            .collect();
+        let settings = [
+            (
+                tj::TJPARAM_TJPARAM_SUBSAMP,
+                self.below(tj::TJ_NUMSAMP as usize) as i32,
+            ),
+            (tj::TJPARAM_TJPARAM_QUALITY, self.pick(&[10, 75, 95, 100])),
+            (tj::TJPARAM_TJPARAM_OPTIMIZE, self.pick(&[0, 1])),
+            (
+                tj::TJPARAM_TJPARAM_RESTARTBLOCKS,
+                self.pick(&[0, 0, 0, 1, 4, 23]),
+            ),
+            (tj::TJPARAM_TJPARAM_PROGRESSIVE, progressive.into()),
+        ];
+        let (mut out, mut length) = (std::ptr::null_mut(), 0);
+        // SAFETY: `pixels` has the size stated, and the output is copied before it is freed.
+        unsafe {
+            let encoder = tj::tj3Init(tj::TJINIT_TJINIT_COMPRESS as _);
+            for (name, value) in settings {
+                assert_eq!(tj::tj3Set(encoder, name as _, value), 0);
+            }
+            let (width, height, format) = (width as _, height as _, tj::TJPF_TJPF_RGB);
+            let status = tj::tj3Compress8(
+                encoder,
+                pixels.as_ptr(),
+                width,
+                0,
+                height,
+                format,
+                &raw mut out,
+                &raw mut length,
+            );
+            assert_eq!(status, 0);
+            let file = std::slice::from_raw_parts(out, length as _).to_vec();
+            tj::tj3Free(out.cast());
+            tj::tj3Destroy(encoder);
+            file
+        }
+    }
+}
+
+fn open(file: &[u8]) -> Jpeg<'_> {
+    Jpeg {
+        file,
+        header: Header::parse(file).unwrap(),
+    }
+}
+
+fn cut(pixels: &Pixels, region: Rect) -> Raster {
+    pixels
+        .view(region, Mode::Rgb, &mut Scratch::default())
+        .unwrap()
+        .to_raster()
+}
+
+fn by_libjpeg(jpeg: &Jpeg<'_>, region: Rect) -> Option<Pixels> {
+    let mut pixels = jpeg.canvas(region).unwrap();
+    jpeg.read_by_libjpeg(&mut pixels).map(|()| pixels)
+}
+
+fn by_scan(
+    jpeg: &mut Jpeg<'_>,
+    region: Rect,
+    seeker: Option<&mut Seeker>,
+    vectorised: bool,
+) -> Option<Raster> {
+    let mut pixels = jpeg.canvas(region).unwrap();
+    jpeg.read_by_scan(&mut pixels, seeker, vectorised)
+        .unwrap()?;
+    Some(cut(&pixels, region))
+}
+
+fn full_index(file: &[u8]) -> Option<Arc<SeekIndex>> {
+    let (mut jpeg, mut seeker) = (open(file), Seeker::new(None));
+    let whole = jpeg.size().whole();
+    by_scan(&mut jpeg, whole, Some(&mut seeker), true).unwrap();
+    seeker.into_extended()
+}
+
+#[test]
+fn libjpeg_regions_equal_the_whole() {
+    let mut dice = Dice(1);
+    for case in 0..300 {
+        let file = dice.file(case % 2 == 0);
+        let jpeg = open(&file);
+        let whole = by_libjpeg(&jpeg, jpeg.size().whole()).unwrap();
+        for _ in 0..10 {
+            let region = dice.region(jpeg.size());
+            let part = by_libjpeg(&jpeg, region).unwrap();
+            assert!(
+                cut(&part, region) == cut(&whole, region),
+                "{case} {region:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn scanned_regions_equal_the_whole_with_and_without_an_index() {
+    let (mut dice, mut extensions) = (Dice(2), 0);
+    for case in 0..400 {
+        let file = dice.file(false);
+        let mut jpeg = open(&file);
+        let whole = by_libjpeg(&jpeg, jpeg.size().whole()).unwrap();
+        let mut index = None;
+        for _ in 0..8 {
+            let region = dice.region(jpeg.size());
+            let mut seeker = Seeker::new(index.clone());
+            for (seeker, vectorised) in [
+                (None, false),
+                (None, true),
+                (Some(&mut seeker), case % 2 == 0),
+            ] {
+                let part = by_scan(&mut jpeg, region, seeker, vectorised);
+                assert!(part.unwrap() == cut(&whole, region), "{case} {region:?}");
+            }
+            if let Some(extended) = seeker.into_extended() {
+                assert!(extended.heap_bytes() <= size_of::<SeekIndex>() + file.len() * 3 / 100);
+                extensions += usize::from(index.replace(extended).is_some());
+            }
+        }
+    }
+    assert!(extensions > 100);
+}
+
+/// A file with many checkpoints, and no restarts to jump by.
+fn large_file(dice: &mut Dice) -> Vec<u8> {
+    let suits = |file: &Vec<u8>| {
+        let header = open(file).header;
+        file.len() > 10_000 && header.restart_interval == 0 && header.height > 100
+    };
+    std::iter::repeat_with(|| dice.file(false))
+        .find(suits)
+        .unwrap()
+}
+
+#[test]
+fn an_index_spares_the_data_above_the_region() {
+    let mut file = large_file(&mut Dice(3));
+    let index = full_index(&file);
+    let mut jpeg = open(&file);
+    let last_row = Rect {
+        y: jpeg.size().height - 1,
+        height: 1,
+        ..jpeg.size().whole()
+    };
+    let expected = by_scan(&mut jpeg, last_row, None, true);
+
+    let start = file.len() - jpeg.header.data.len();
+    for byte in &mut file[start..][..500] {
+        if !matches!(*byte, 0 | 0xFF) {
+            *byte = 0x55;
+        }
+    }
+    let (mut jpeg, mut seeker) = (open(&file), Seeker::new(index));
+    assert!(by_scan(&mut jpeg, last_row, None, true) != expected);
+    assert!(by_scan(&mut jpeg, last_row, Some(&mut seeker), true) == expected);
+    assert!(seeker.into_extended().is_none());
+}
+
+#[test]
+fn the_index_of_another_file_is_replaced() {
+    let mut dice = Dice(4);
+    let (file, other) = (large_file(&mut dice), large_file(&mut dice));
+    let (mut jpeg, mut seeker) = (open(&file), Seeker::new(full_index(&other)));
+    let region = Rect {
+        y: 90,
+        height: 10,
+        ..jpeg.size().whole()
+    };
+    let expected = cut(&by_libjpeg(&jpeg, region).unwrap(), region);
+    assert!(by_scan(&mut jpeg, region, Some(&mut seeker), true).unwrap() == expected);
+    assert!(seeker.into_extended().is_some());
+}
+
+#[test]
+fn damaged_data_is_read_as_libjpeg_reads_it_or_given_up() {
+    let (mut dice, mut compared, mut given_up) = (Dice(5), 0, 0);
+    for case in 0..1500 {
+        let mut file = dice.file(false);
+        let stale_index = full_index(&file);
+        let data_length = open(&file).header.data.len();
+        let at = file.len() - 1 - dice.below(data_length);
+        file[at] = dice.below(256) as u8;
+
+        let mut jpeg = open(&file);
+        let region = dice.region(jpeg.size());
+        by_scan(&mut jpeg, region, Some(&mut Seeker::new(stale_index)), true);
+        match (
+            by_scan(&mut jpeg, region, None, true),
+            by_libjpeg(&jpeg, region),
+        ) {
+            // libjpeg-turbo's portable inverse DCT overflows differently from its vectorised ones.
+            (Some(part), Some(expected)) => {
+                assert!(
+                    !has_simd() || part == cut(&expected, region),
+                    "{case} {region:?}"
+                );
+                compared += 1;
+            }
+            (None, _) => given_up += 1,
+            (Some(_), None) => {}
+        }
+    }
+    assert!(compared > 500 && given_up > 20, "{compared} {given_up}");
+}

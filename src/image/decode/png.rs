@@ -1,0 +1,68 @@
+//! PNG, through the `png` crate.
+
+use std::io::Cursor;
+
+use png::{BitDepth, ColorType, DecodeOptions, Decoder, Transformations};
+
+use super::Options;
+use super::orientation::Orientation;
+use super::pixels::{Layout, Pixels};
+use crate::error::Result;
+use crate::image::{Mode, Size};
+
+/// Chunks and text keys in which Pillow looks for an orientation.
+const ORIENTATION_SOURCES: [&[u8]; 3] = [b"eXIf", b"exif\0", b"XML:com.adobe.xmp\0"];
+
+/// `None` for a file that is left to Pillow.
+pub fn decode(file: &[u8], options: Options) -> Result<Option<(Pixels, Orientation)>> {
+    let mut strict = DecodeOptions::default();
+    strict.set_ignore_checksums(false);
+    strict.set_skip_ancillary_crc_failures(false);
+    strict.set_ignore_text_chunk(true);
+    strict.set_ignore_iccp_chunk(true);
+    let mut decoder = Decoder::new_with_options(Cursor::new(file), strict);
+    decoder.set_transformations(Transformations::EXPAND);
+
+    let Ok(header) = decoder.read_header_info() else {
+        return Ok(None);
+    };
+    let size = Size {
+        width: header.width as usize,
+        height: header.height as usize,
+    };
+    options.check_size(size)?;
+    let mentions = |&name: &&[u8]| memchr::memmem::find(file, name).is_some();
+    if options.exif_orientation && ORIENTATION_SOURCES.iter().any(mentions) {
+        return Ok(None);
+    }
+    let Ok(mut reader) = decoder.read_info() else {
+        return Ok(None);
+    };
+
+    let info = reader.info();
+    // Pillow applies a colour key after it has brought the pixels to eight bits.
+    let odd_key = info.trns.is_some()
+        && info.color_type != ColorType::Indexed
+        && info.bit_depth != BitDepth::Eight;
+    if info.animation_control.is_some()
+        || info.frame_control.is_some()
+        || (odd_key && options.mode == Mode::Rgba)
+    {
+        return Ok(None);
+    }
+    let layout = match reader.output_color_type() {
+        (ColorType::Grayscale, BitDepth::Eight) => Layout::Gray,
+        (ColorType::GrayscaleAlpha, BitDepth::Eight) => Layout::GrayAlpha,
+        (ColorType::Rgb, BitDepth::Eight) => Layout::Rgb,
+        (ColorType::Rgba, BitDepth::Eight) => Layout::Rgba,
+        (ColorType::Grayscale, BitDepth::Sixteen) => Layout::Gray16,
+        (ColorType::GrayscaleAlpha, BitDepth::Sixteen) if odd_key => Layout::KeyedGray16,
+        (ColorType::GrayscaleAlpha, BitDepth::Sixteen) => Layout::GrayAlpha16,
+        (ColorType::Rgb, BitDepth::Sixteen) => Layout::Rgb16,
+        (ColorType::Rgba, BitDepth::Sixteen) => Layout::Rgba16,
+        _ => return Ok(None),
+    };
+    let mut pixels = Pixels::new(size.whole(), layout)?;
+    let whole = reader.next_frame(&mut pixels.data).is_ok() && reader.finish().is_ok();
+    Ok(whole.then(|| (pixels, Orientation::default())))
+}

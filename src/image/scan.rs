@@ -1,0 +1,256 @@
+//! Lists the files of class folders, in parallel, in torchvision's order.
+
+use std::cmp::Ordering;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use rayon::prelude::*;
+
+use super::PathList;
+
+pub struct Rules {
+    /// Endings in lower case. None takes every file.
+    pub extensions: Option<Vec<String>>,
+    /// Endings of files that are not taken, but that the user may have expected to be.
+    pub noteworthy: Vec<String>,
+    pub skip_hidden: bool,
+}
+
+/// What the user should hear about.
+#[derive(Default)]
+pub struct Remarks {
+    pub left_out: usize,
+    pub first_left_out: Option<PathBuf>,
+    /// Hidden folders whose files were taken.
+    pub hidden: Vec<PathBuf>,
+    pub unreadable: Vec<PathBuf>,
+}
+
+#[derive(Default)]
+pub struct Listing {
+    pub paths: PathList,
+    /// How many of the paths belong to each class.
+    pub counts: Vec<usize>,
+    pub remarks: Remarks,
+}
+
+struct Folder {
+    path: PathBuf,
+    names: PathList,
+    remarks: Remarks,
+}
+
+/// The way down to a folder.
+struct Trail {
+    /// With links resolved.
+    real: PathBuf,
+    hidden: Option<PathBuf>,
+    parent: Option<Arc<Trail>>,
+}
+
+/// A folder that is still to be listed.
+struct Entrance {
+    path: PathBuf,
+    may_be_link: bool,
+    parent: Arc<Trail>,
+}
+
+struct Walker<'a> {
+    rules: &'a Rules,
+    cancelled: &'a AtomicBool,
+}
+
+/// Runs on the current rayon pool.
+pub fn scan(root: &Path, classes: &[PathBuf], rules: &Rules, cancelled: &AtomicBool) -> Listing {
+    let top = Arc::new(Trail {
+        real: root.canonicalize().unwrap_or_else(|_| root.into()),
+        hidden: None,
+        parent: None,
+    });
+    let walker = Walker { rules, cancelled };
+    let walk_class = |class: &PathBuf| {
+        let mut folders = walker.walk(root.join(class), top.clone());
+        folders.sort_unstable_by(|a, b| python_order(a.path.as_os_str(), b.path.as_os_str()));
+        folders
+    };
+    let found: Vec<Vec<Folder>> = classes.par_iter().map(walk_class).collect();
+
+    let mut listing = Listing::default();
+    let total = |measure: fn(&PathList) -> usize| {
+        found
+            .iter()
+            .flatten()
+            .map(|folder| measure(&folder.names))
+            .sum()
+    };
+    listing
+        .paths
+        .reserve(total(PathList::count), total(PathList::name_bytes));
+    for folders in found {
+        listing
+            .counts
+            .push(folders.iter().map(|folder| folder.names.count()).sum());
+        for Folder {
+            path,
+            names,
+            remarks,
+        } in folders
+        {
+            listing.paths.enter(path);
+            (0..names.count()).for_each(|number| listing.paths.push(names.name(number)));
+            listing.remarks.absorb(remarks);
+        }
+    }
+    listing.remarks.hidden.dedup();
+    listing
+}
+
+impl Walker<'_> {
+    /// Goes level by level, since recursion would overflow the stack in a very deep tree.
+    fn walk(&self, path: PathBuf, top: Arc<Trail>) -> Vec<Folder> {
+        let mut folders = Vec::new();
+        let mut level = vec![Entrance {
+            path,
+            may_be_link: true,
+            parent: top,
+        }];
+        while !level.is_empty() {
+            let visits = level.into_par_iter().filter_map(|each| self.visit(each));
+            let (listed, below): (Vec<_>, Vec<_>) = visits.unzip();
+            folders.extend(listed);
+            level = below.into_iter().flatten().collect();
+        }
+        folders
+    }
+
+    /// `None` for a folder that is passed over.
+    fn visit(&self, entrance: Entrance) -> Option<(Folder, Vec<Entrance>)> {
+        let Entrance {
+            path,
+            may_be_link,
+            parent,
+        } = entrance;
+        let name = path.file_name().unwrap_or_default();
+        let hidden = is_hidden(name);
+        if hidden && self.rules.skip_hidden {
+            return None;
+        }
+        let real = if may_be_link {
+            (path.canonicalize().ok()).filter(|real| !parent.passes_through(real))?
+        } else {
+            parent.real.join(name)
+        };
+        let trail = Arc::new(Trail {
+            real,
+            hidden: (parent.hidden.clone()).or_else(|| hidden.then(|| path.clone())),
+            parent: Some(parent),
+        });
+        let (mut folder, subfolders) = self.list(&path);
+        if folder.names.count() > 0 {
+            folder.remarks.hidden.extend(trail.hidden.clone());
+        }
+        let below = subfolders.into_iter().map(|(path, may_be_link)| Entrance {
+            path,
+            may_be_link,
+            parent: trail.clone(),
+        });
+        Some((folder, below.collect()))
+    }
+
+    /// One folder's files, and its subfolders with whether each is a link.
+    fn list(&self, path: &Path) -> (Folder, Vec<(PathBuf, bool)>) {
+        let mut folder = Folder {
+            path: path.into(),
+            names: PathList::default(),
+            remarks: Remarks::default(),
+        };
+        let (mut names, mut left_out, mut subfolders) = (Vec::new(), Vec::new(), Vec::new());
+        let read = std::fs::read_dir(path).and_then(|entries| {
+            for entry in entries.take_while(|_| !self.cancelled.load(Relaxed)) {
+                let entry = entry?;
+                let (name, kind) = (entry.file_name(), entry.file_type()?);
+                if kind.is_dir() || (kind.is_symlink() && entry.path().is_dir()) {
+                    subfolders.push((entry.path(), kind.is_symlink()));
+                } else if is_metadata(&name) || (self.rules.skip_hidden && is_hidden(&name)) {
+                } else if self
+                    .rules
+                    .extensions
+                    .as_ref()
+                    .is_none_or(|endings| has_ending(&name, endings))
+                {
+                    names.push(name);
+                } else if has_ending(&name, &self.rules.noteworthy) {
+                    left_out.push(name);
+                }
+            }
+            Ok(())
+        });
+        if read.is_err() && path.is_dir() {
+            folder.remarks.unreadable.push(path.into());
+        }
+        if names.iter().all(|name| name.to_str().is_some()) {
+            names.sort_unstable();
+        } else {
+            names.sort_unstable_by(|a, b| python_order(a, b));
+        }
+        folder
+            .names
+            .reserve(names.len(), names.iter().map(|name| name.len()).sum());
+        for name in &names {
+            folder.names.push(name);
+        }
+        folder.remarks.left_out = left_out.len();
+        folder.remarks.first_left_out = left_out.into_iter().min().map(|name| path.join(name));
+        (folder, subfolders)
+    }
+}
+
+impl Trail {
+    /// Whether entering `real` would lead back here.
+    fn passes_through(&self, real: &Path) -> bool {
+        std::iter::successors(Some(self), |trail| trail.parent.as_deref())
+            .any(|trail| trail.real.starts_with(real))
+    }
+}
+
+impl Remarks {
+    fn absorb(&mut self, other: Self) {
+        self.left_out += other.left_out;
+        self.first_left_out = self.first_left_out.take().or(other.first_left_out);
+        self.hidden.extend(other.hidden);
+        self.unreadable.extend(other.unreadable);
+    }
+}
+
+fn is_hidden(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".") || name == "__MACOSX"
+}
+
+/// What macOS and Windows leave beside people's files.
+fn is_metadata(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b"._")
+        || name == ".DS_Store"
+        || name == "Thumbs.db"
+        || name == "desktop.ini"
+}
+
+fn has_ending(name: &OsStr, endings: &[String]) -> bool {
+    let name = name.as_encoded_bytes();
+    endings.iter().any(|ending| {
+        (name.len().checked_sub(ending.len()))
+            .is_some_and(|start| name[start..].eq_ignore_ascii_case(ending.as_bytes()))
+    })
+}
+
+/// By code point, with each byte that is not UTF-8 as the surrogate that Python makes of it.
+fn python_order(a: &OsStr, b: &OsStr) -> Ordering {
+    fn code_points(text: &OsStr) -> impl Iterator<Item = u32> {
+        text.as_encoded_bytes().utf8_chunks().flat_map(|chunk| {
+            let escaped = chunk.invalid().iter().map(|&byte| 0xdc00 + u32::from(byte));
+            chunk.valid().chars().map(u32::from).chain(escaped)
+        })
+    }
+    code_points(a).cmp(code_points(b))
+}

@@ -1,0 +1,104 @@
+//! Filters over each pixel's neighbours.
+
+// See `vectorised`.
+#![allow(clippy::inline_always)]
+
+use super::blend::blend;
+use super::op::Border;
+use super::pad::inside;
+use super::picture::{Flips, Picture};
+use super::scratch::Scratch;
+use super::simd::{rounded, vectorised};
+use crate::error::Result;
+use crate::image::{Size, View};
+
+/// Blends an L or RGB picture with its 3×3 smoothing. The outermost pixels stay as they are.
+pub fn sharpness(view: View, factor: f32) -> Result<Picture> {
+    let mut picture = Picture::copy(view, Flips::default())?;
+    if view.size.width < 3 {
+        return Ok(picture);
+    }
+    let step = view.mode.channels();
+    let len = (view.size.width - 2) * step;
+    for (y, out) in picture
+        .rows_mut()
+        .enumerate()
+        .take(view.size.height - 1)
+        .skip(1)
+    {
+        let around: [&[u8]; 9] =
+            std::array::from_fn(|at| &view.row(y + at / 3 - 1)[at % 3 * step..]);
+        vectorised(
+            #[inline(always)]
+            || sharpen_row(around, factor, &mut out[step..][..len]),
+        );
+    }
+    Ok(picture)
+}
+
+#[inline(always)]
+fn sharpen_row(around: [&[u8]; 9], factor: f32, out: &mut [u8]) {
+    assert!(around.iter().all(|row| row.len() >= out.len()));
+    for (x, out) in out.iter_mut().enumerate() {
+        let mut sum = 4 * u16::from(around[4][x]) + 6;
+        for row in around {
+            sum += u16::from(row[x]);
+        }
+        *out = blend((sum / 13) as u8, around[4][x], factor);
+    }
+}
+
+fn gaussian(len: usize, sigma: f64) -> Result<Scratch<f32>> {
+    let density = |at: usize| (-0.5 * ((at as f64 - (len / 2) as f64) / sigma).powi(2)).exp();
+    let total: f64 = (0..len).map(density).sum();
+    // The tails that are left out add up to far less than a level, and would be slow subnormals.
+    let negligible = (0..len / 2).take_while(|&at| density(at) < 1e-8).count();
+    let mut weights = Scratch::<f32>::new(len - 2 * negligible)?;
+    (weights.iter_mut().zip(negligible..))
+        .for_each(|(weight, at)| *weight = (density(at) / total) as f32);
+    Ok(weights)
+}
+
+/// A Gaussian blur with mirrored edges, one axis after the other.
+pub fn blur(view: View, kernel: Size, sigma: f64) -> Result<Picture> {
+    let (across, down) = (
+        gaussian(kernel.width, sigma)?,
+        gaussian(kernel.height, sigma)?,
+    );
+    let (Size { width, height }, step) = (view.size, view.mode.channels());
+    let (margin, len) = (across.len() / 2, width * step);
+    let mut picture = Picture::new(view.size, view.mode)?;
+    let mut line = Scratch::<f32>::new(len + 2 * margin * step)?;
+    let mut sums = Scratch::<f32>::new(len)?;
+    let (line, sums) = (&mut *line, &mut *sums);
+    vectorised(
+        #[inline(always)]
+        || {
+            for (y, out) in picture.rows_mut().enumerate() {
+                line.fill(0.0);
+                for (&weight, at) in down.iter().zip(y as isize - down.len() as isize / 2..) {
+                    let row = view.row(inside(at, height, Border::Reflect));
+                    for (sum, &value) in line[margin * step..].iter_mut().zip(row) {
+                        *sum += weight * f32::from(value);
+                    }
+                }
+                for x in (0..margin).chain(margin + width..2 * margin + width) {
+                    let from = (margin
+                        + inside(x as isize - margin as isize, width, Border::Reflect))
+                        * step;
+                    line.copy_within(from..from + step, x * step);
+                }
+                sums.fill(0.0);
+                for (at, &weight) in across.iter().enumerate() {
+                    for (sum, &value) in sums.iter_mut().zip(&line[at * step..]) {
+                        *sum += weight * value;
+                    }
+                }
+                for (out, &sum) in out.iter_mut().zip(&*sums) {
+                    *out = rounded(sum) as u8;
+                }
+            }
+        },
+    );
+    Ok(picture)
+}

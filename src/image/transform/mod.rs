@@ -1,0 +1,50 @@
+//! Transforms with the results of torchvision.
+//!
+//! A `Pipeline` is a list of `Step`s. For each picture a step draws its parameters and becomes
+//! `Op`s, which a `Canvas` applies as late as it can. Pixels stay interleaved integers throughout:
+//! dtype changes and normalising are folded into the one pass that writes the output.
+
+/// Calls a function that is generic over the bytes of a pixel.
+macro_rules! for_pixel_bytes {
+    ($mode:expr, $function:ident($($argument:expr),*)) => {
+        match $mode.pixel_bytes() {
+            1 => $function::<1>($($argument),*),
+            2 => $function::<2>($($argument),*),
+            3 => $function::<3>($($argument),*),
+            _ => $function::<4>($($argument),*),
+        }
+    };
+}
+
+mod alpha;
+mod blend;
+mod canvas;
+mod color;
+mod convolve;
+mod draw;
+mod form;
+mod histogram;
+mod hue;
+mod op;
+mod output;
+mod pad;
+mod patch;
+mod picture;
+mod pipeline;
+mod policy;
+mod resize;
+mod scratch;
+mod simd;
+mod step;
+#[cfg(test)]
+mod tests;
+mod tone;
+mod warp;
+
+pub(super) use color::luma;
+pub use op::{Affine, Border, Filter, Margins, Op, Paint, Sampling};
+pub use picture::check_size;
+pub use pipeline::{Pipeline, Sink};
+pub use policy::Policy;
+pub use step::{Area, Range, Step, Target};
+pub use tone::{Dtype, Scaling, Tone};

@@ -1,0 +1,247 @@
+//! The final pass with AVX2.
+//!
+//! Division and table look-ups are both slow in vectors. A product with a reciprocal of twice the
+//! precision nearly always rounds as the quotient does, and is used if it does for all 256 values.
+
+// Vector loads and stores take raw pointers, and need no alignment unless that is checked.
+#![allow(unsafe_code, clippy::cast_ptr_alignment)]
+
+#[allow(clippy::wildcard_imports)]
+use std::arch::x86_64::*;
+
+use super::super::picture::Flips;
+use super::super::simd::has_avx2;
+use super::super::tone::{Dtype, Scaling, Tone, of_channel};
+use crate::image::View;
+
+/// Outputs of this many bytes bypass the cache: a batch of them would not stay there anyway.
+const STREAMED_BYTES: usize = 128 << 10;
+
+const BYTES: u8 = 0;
+const HALVES: u8 = 1;
+const SINGLES: u8 = 2;
+const STREAMED_SINGLES: u8 = 3;
+
+/// `(value * scale - mean) * gain`, where each factor is a sum of two floats.
+#[derive(Clone, Copy)]
+struct Line {
+    scale: [f32; 2],
+    mean: f32,
+    gain: [f32; 2],
+}
+
+#[derive(Clone)]
+pub struct Formula {
+    lines: Vec<Line>,
+    dtype: Dtype,
+}
+
+fn reciprocal(divisor: f32) -> [f32; 2] {
+    let exact = 1.0 / f64::from(divisor);
+    [exact as f32, (exact - f64::from(exact as f32)) as f32]
+}
+
+impl Line {
+    fn guess(tones: &[Tone], channel: usize) -> Self {
+        let mut line = Self {
+            scale: [1.0, 0.0],
+            mean: 0.0,
+            gain: [1.0, 0.0],
+        };
+        match tones
+            .iter()
+            .find(|tone| !matches!(tone, Tone::Cast(Dtype::U8, _)))
+        {
+            Some(Tone::Cast(_, Scaling::Divide)) => line.scale = reciprocal(255.0),
+            Some(Tone::Cast(_, Scaling::Multiply)) => line.scale = [1.0 / 255.0, 0.0],
+            _ => {}
+        }
+        for tone in tones {
+            if let Tone::Normalize { mean, std } = tone {
+                line.mean = of_channel(mean, channel) as f32;
+                line.gain = reciprocal(of_channel(std, channel) as f32);
+            }
+        }
+        line
+    }
+
+    fn at(self, value: f32) -> f32 {
+        let times = |value: f32, [high, low]: [f32; 2]| value.mul_add(high, value * low);
+        times(times(value, self.scale) - self.mean, self.gain)
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2,fma")]
+    fn at_each(self, values: __m256i) -> __m256 {
+        let times = |values, [high, low]: [f32; 2]| {
+            _mm256_fmadd_ps(
+                values,
+                _mm256_set1_ps(high),
+                _mm256_mul_ps(values, _mm256_set1_ps(low)),
+            )
+        };
+        let scaled = times(_mm256_cvtepi32_ps(values), self.scale);
+        times(_mm256_sub_ps(scaled, _mm256_set1_ps(self.mean)), self.gain)
+    }
+}
+
+impl Formula {
+    /// A formula that gives exactly the contents of `tables`, if there is one.
+    pub fn matching(tones: &[Tone], dtype: Dtype, tables: &[[[u8; 8]; 256]]) -> Option<Self> {
+        let lines: Vec<_> = (0..tables.len())
+            .map(|channel| Line::guess(tones, channel))
+            .collect();
+        let matches = |(line, table): (&Line, &[[u8; 8]; 256])| {
+            (0..=255u8).zip(table).all(|(value, item)| match dtype {
+                Dtype::U8 => item[0] == value,
+                Dtype::F16 | Dtype::F32 => *item == dtype.encode(line.at(value.into()).into()),
+                _ => false,
+            })
+        };
+        (!lines.is_empty() && lines.iter().zip(tables).all(matches))
+            .then_some(Self { lines, dtype })
+    }
+
+    /// Writes the tensor and returns true, unless this code does not apply.
+    pub fn write(&self, view: View, flips: Flips, out: &mut [u8]) -> bool {
+        if !has_avx2() || view.size.width < 8 {
+            return false;
+        }
+        let streamed = out.len() >= STREAMED_BYTES
+            && view.size.width.is_multiple_of(8)
+            && out.as_ptr().addr().is_multiple_of(16);
+        let planes = out.chunks_exact_mut(view.size.area() * self.dtype.size());
+        for (channel, (out, &line)) in planes.zip(&self.lines).enumerate() {
+            // SAFETY: the features are there, and the width and the alignment were checked.
+            unsafe {
+                match self.dtype {
+                    Dtype::U8 => write_plane::<BYTES>(view, flips, channel, line, out),
+                    Dtype::F16 => write_plane::<HALVES>(view, flips, channel, line, out),
+                    _ if streamed => {
+                        write_plane::<STREAMED_SINGLES>(view, flips, channel, line, out);
+                    }
+                    _ => write_plane::<SINGLES>(view, flips, channel, line, out),
+                }
+            }
+        }
+        true
+    }
+}
+
+/// # Safety
+/// As for `write_rows`, and the processor has the features.
+unsafe fn write_plane<const KIND: u8>(
+    view: View,
+    flips: Flips,
+    channel: usize,
+    line: Line,
+    out: &mut [u8],
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if view.mode.channels() == 1 {
+            write_rows::<KIND, true>(view, flips, channel, line, out);
+        } else {
+            write_rows::<KIND, false>(view, flips, channel, line, out);
+        }
+    }
+}
+
+/// # Safety
+/// `out` has room for eight items, and for `STREAMED_SINGLES` is aligned to 16 bytes.
+#[inline]
+#[target_feature(enable = "avx2,fma,f16c")]
+unsafe fn store<const KIND: u8>(values: __m256i, line: Line, out: *mut u8) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match KIND {
+            BYTES => {
+                let words = _mm_packus_epi32(
+                    _mm256_castsi256_si128(values),
+                    _mm256_extracti128_si256::<1>(values),
+                );
+                _mm_storel_epi64(out.cast(), _mm_packus_epi16(words, words));
+            }
+            HALVES => _mm_storeu_si128(
+                out.cast(),
+                _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(line.at_each(values)),
+            ),
+            SINGLES => _mm256_storeu_ps(out.cast(), line.at_each(values)),
+            _ if out.addr().is_multiple_of(32) => {
+                _mm256_stream_ps(out.cast(), line.at_each(values));
+            }
+            _ => {
+                let singles = line.at_each(values);
+                _mm_stream_ps(out.cast(), _mm256_castps256_ps128(singles));
+                _mm_stream_ps(out.add(16).cast(), _mm256_extractf128_ps::<1>(singles));
+            }
+        }
+    }
+}
+
+/// # Safety
+/// The view is at least 8 pixels wide. For `STREAMED_SINGLES` its width is a multiple of 8, and
+/// `out` is aligned to 16 bytes.
+#[target_feature(enable = "avx2,fma,f16c")]
+unsafe fn write_rows<const KIND: u8, const GRAY: bool>(
+    view: View,
+    flips: Flips,
+    channel: usize,
+    line: Line,
+    out: &mut [u8],
+) {
+    let (width, channels) = (view.size.width, view.mode.pixel_bytes());
+    let item_size = 1 << KIND.min(SINGLES);
+    // Eight pixels are loaded as their first and their last 16 bytes, the flip choosing which goes
+    // into which half of the vector. Gray pixels are all in both.
+    let tail = (8 * channels).saturating_sub(16);
+    let halves = if flips.horizontal {
+        [tail, 0]
+    } else {
+        [0, tail]
+    };
+    let pick: __m256i = bytemuck::cast::<[u32; 8], _>(std::array::from_fn(|lane| {
+        let pixel = if flips.horizontal { 7 - lane } else { lane };
+        0x8080_8000 | (pixel * channels + channel - halves[lane / 4]) as u32
+    }));
+    let step = if flips.horizontal {
+        -(channels as isize)
+    } else {
+        channels as isize
+    };
+    let first = if flips.horizontal {
+        (width - 8) * channels
+    } else {
+        0
+    };
+    for (y, out) in out.chunks_exact_mut(width * item_size).enumerate() {
+        let (row, out) = (
+            flips.row(&view, y).as_ptr().wrapping_add(first),
+            out.as_mut_ptr(),
+        );
+        // SAFETY: for `x` up to `width - 8`, eight pixels lie in the row and eight items in `out`.
+        let block = |x: usize| unsafe {
+            let pixels = row.offset(x as isize * step);
+            let bytes = if GRAY {
+                _mm256_set1_epi64x(pixels.cast::<i64>().read_unaligned())
+            } else {
+                _mm256_loadu2_m128i(pixels.add(halves[1]).cast(), pixels.add(halves[0]).cast())
+            };
+            store::<KIND>(
+                _mm256_shuffle_epi8(bytes, pick),
+                line,
+                out.add(x * item_size),
+            );
+        };
+        for index in 0..width / 8 {
+            block(8 * index);
+        }
+        if width % 8 != 0 {
+            block(width - 8);
+        }
+    }
+    if KIND == STREAMED_SINGLES {
+        // Streamed stores must be complete before anything else touches that memory.
+        _mm_sfence();
+    }
+}

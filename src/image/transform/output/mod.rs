@@ -1,0 +1,130 @@
+//! The final pass: flipping, converting and the change to CHW, straight into the batch.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+
+use super::form::Form;
+use super::picture::Flips;
+use super::tone::{self, Dtype, Tone};
+use crate::image::{Mode, View};
+
+/// All the tones of a pipeline, from a pixel's integer to an item of the output.
+#[derive(Clone)]
+pub struct Conversion {
+    pub tones: Vec<Tone>,
+    pub dtype: Dtype,
+    /// For each channel of an 8-bit picture, the bytes of the item that each value becomes.
+    tables: Vec<[[u8; 8]; 256]>,
+    #[cfg(target_arch = "x86_64")]
+    vector: Option<avx2::Formula>,
+}
+
+impl Conversion {
+    pub fn new(tones: Vec<Tone>, form: Form) -> Self {
+        let channels = if form.tensor && form.mode != Mode::I16 {
+            form.mode.channels()
+        } else {
+            0
+        };
+        let item = |channel, value| {
+            form.dtype
+                .encode(tone::apply(&tones, Dtype::U8, channel, value))
+        };
+        let tables: Vec<_> = (0..channels)
+            .map(|channel| std::array::from_fn(|at| item(channel, at as f64)))
+            .collect();
+        Self {
+            #[cfg(target_arch = "x86_64")]
+            vector: avx2::Formula::matching(&tones, form.dtype, &tables),
+            dtype: form.dtype,
+            tones,
+            tables,
+        }
+    }
+
+    pub fn write(&self, view: View, flips: Flips, out: &mut [u8]) {
+        assert_eq!(
+            out.len(),
+            view.size.area() * view.mode.channels() * self.dtype.size()
+        );
+        #[cfg(target_arch = "x86_64")]
+        if self
+            .vector
+            .as_ref()
+            .is_some_and(|formula| formula.write(view, flips, out))
+        {
+            return;
+        }
+        match self.dtype.size() {
+            1 => self.write_items::<1>(view, flips, out),
+            2 => self.write_items::<2>(view, flips, out),
+            4 => self.write_items::<4>(view, flips, out),
+            _ => self.write_items::<8>(view, flips, out),
+        }
+    }
+
+    fn write_items<const N: usize>(&self, view: View, flips: Flips, out: &mut [u8]) {
+        let item = |bytes: &[u8; 8]| -> [u8; N] { std::array::from_fn(|at| bytes[at]) };
+        let planes = out
+            .as_chunks_mut::<N>()
+            .0
+            .chunks_exact_mut(view.size.area());
+        for (channel, plane) in planes.enumerate() {
+            if let Some(table) = self.tables.get(channel) {
+                write_plane(view, flips, plane, |pixel| {
+                    item(&table[usize::from(pixel[channel])])
+                });
+            } else {
+                write_plane(view, flips, plane, |pixel| {
+                    let value = u16::from_ne_bytes([pixel[0], pixel[1]]).into();
+                    item(
+                        &self
+                            .dtype
+                            .encode(tone::apply(&self.tones, Dtype::U16, 0, value)),
+                    )
+                });
+            }
+        }
+    }
+}
+
+fn write_plane<T>(view: View, flips: Flips, plane: &mut [T], convert: impl Fn(&[u8]) -> T) {
+    for (y, out) in plane.chunks_exact_mut(view.size.width).enumerate() {
+        let pixels = flips.row(&view, y).chunks_exact(view.mode.pixel_bytes());
+        let write = |(out, pixel): (&mut T, &[u8])| *out = convert(pixel);
+        if flips.horizontal {
+            out.iter_mut().rev().zip(pixels).for_each(write);
+        } else {
+            out.iter_mut().zip(pixels).for_each(write);
+        }
+    }
+}
+
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests {
+    use super::super::tone::Scaling;
+    use super::*;
+
+    #[test]
+    fn the_usual_normalisations_have_a_vector_formula() {
+        let usual = [
+            ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
+            ([0.4914, 0.4822, 0.4465], [0.247, 0.2435, 0.2616]),
+            ([0.4914, 0.4822, 0.4465], [0.2023, 0.1994, 0.201]),
+            ([0.5; 3], [0.5; 3]),
+        ];
+        let mut form = Form::picture(Mode::Rgb);
+        (form.tensor, form.dtype) = (true, Dtype::F32);
+        for (mean, std) in usual {
+            for scaling in [Scaling::Divide, Scaling::Multiply] {
+                let normalize = Tone::Normalize {
+                    mean: mean.to_vec(),
+                    std: std.to_vec(),
+                };
+                let conversion =
+                    Conversion::new(vec![Tone::Cast(Dtype::F32, scaling), normalize], form);
+                assert!(conversion.vector.is_some(), "{mean:?} {std:?} {scaling:?}");
+            }
+        }
+    }
+}

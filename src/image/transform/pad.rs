@@ -1,0 +1,102 @@
+//! Borders around a picture.
+
+use super::op::{Border, Margins};
+use super::picture::Picture;
+use crate::error::Result;
+use crate::image::{Rect, Size, View};
+
+pub fn pad(view: View, margins: Margins, border: Border, fill: [u8; 4]) -> Result<Picture> {
+    let [left, top, right, bottom] = margins;
+    let size = Size {
+        width: view.size.width + left + right,
+        height: view.size.height + top + bottom,
+    };
+    let mut picture = Picture::new(size, view.mode)?;
+    for_pixel_bytes!(
+        view.mode,
+        pad_into(view, [left, top], border, fill, &mut picture)
+    );
+    Ok(picture)
+}
+
+fn pad_into<const N: usize>(
+    view: View,
+    [left, top]: [usize; 2],
+    border: Border,
+    fill: [u8; 4],
+    out: &mut Picture,
+) {
+    let Size { width, height } = view.size;
+    let stride = out.stride;
+    if border == Border::Constant {
+        out.fill(fill);
+    }
+    for (y, row) in out.data[top * stride..]
+        .chunks_exact_mut(stride)
+        .take(height)
+        .enumerate()
+    {
+        row[left * N..][..width * N].copy_from_slice(view.row(y));
+    }
+    if border == Border::Constant {
+        return;
+    }
+    let pixels = &mut out.data[top * stride..][..height * stride];
+    for x in (0..left).chain(left + width..out.size.width) {
+        let from = left + inside(x as isize - left as isize, width, border);
+        for y in 0..height {
+            let row = pixels[y * stride..].as_chunks_mut::<N>().0;
+            row[x] = row[from];
+        }
+    }
+    for y in (0..top).chain(top + height..out.size.height) {
+        let from = (top + inside(y as isize - top as isize, height, border)) * stride;
+        out.data.copy_within(from..from + stride, y * stride);
+    }
+}
+
+/// The position in `0..len` that a border repeats at `at`.
+pub fn inside(mut at: isize, len: usize, border: Border) -> usize {
+    let last = len as isize - 1;
+    if last == 0 || border == Border::Edge {
+        return at.clamp(0, last) as usize;
+    }
+    let repeats_edge = isize::from(border == Border::Symmetric);
+    let period = 2 * (last + repeats_edge);
+    if at < 0 {
+        at = -at - repeats_edge;
+    }
+    if at >= period {
+        at %= period;
+    }
+    (if at > last {
+        period - at - repeats_edge
+    } else {
+        at
+    }) as usize
+}
+
+/// The four sides of the border in a padded picture of `size`.
+pub fn frame(size: Size, [left, top, right, bottom]: Margins) -> [Rect; 4] {
+    let whole = size.whole();
+    [
+        Rect {
+            width: left,
+            ..whole
+        },
+        Rect {
+            height: top,
+            ..whole
+        },
+        Rect {
+            x: size.width - right,
+            width: right,
+            ..whole
+        },
+        Rect {
+            y: size.height - bottom,
+            height: bottom,
+            ..whole
+        },
+    ]
+}

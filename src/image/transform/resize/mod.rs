@@ -1,0 +1,130 @@
+//! Resizing, bit for bit as Pillow does it for pictures and torch for uint8 tensors.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod passes;
+mod taps;
+
+use super::alpha::with_premultiplied;
+use super::op::Filter;
+use super::picture::{Flips, Picture};
+use crate::error::Result;
+use crate::image::{Mode, Rect, Size, View};
+use taps::{Axis, Taps};
+
+/// A resize of which only `window` is wanted.
+#[derive(Clone, Copy)]
+pub struct Resize {
+    pub from: Size,
+    pub to: Size,
+    pub window: Rect,
+    pub filter: Filter,
+    pub tensor: bool,
+}
+
+pub struct Plan {
+    resize: Resize,
+    /// Absent where the length stays the same.
+    across: Option<Taps>,
+    down: Option<Taps>,
+}
+
+impl Resize {
+    /// Takes over those of the following `flips` that cost a pass nothing.
+    pub fn plan(self, mode: Mode, flips: &mut Flips) -> Result<Plan> {
+        let Self {
+            from,
+            to,
+            window,
+            filter,
+            tensor,
+        } = self;
+        let taps = |from: usize, to: usize, first: usize, count: usize, flip: &mut bool| {
+            (from != to || filter.is_nearest())
+                .then(|| {
+                    let axis = Axis {
+                        from,
+                        to,
+                        first,
+                        count,
+                        reversed: std::mem::take(flip),
+                    };
+                    Taps::new(axis, filter, mode, tensor)
+                })
+                .transpose()
+        };
+        Ok(Plan {
+            resize: self,
+            across: taps(
+                from.width,
+                to.width,
+                window.x,
+                window.width,
+                &mut flips.horizontal,
+            )?,
+            down: taps(
+                from.height,
+                to.height,
+                window.y,
+                window.height,
+                &mut flips.vertical,
+            )?,
+        })
+    }
+}
+
+impl Plan {
+    /// The part of the input that the window depends on.
+    pub fn needed(&self) -> Rect {
+        let window = self.resize.window;
+        let span = |taps: &Option<Taps>, same| {
+            taps.as_ref()
+                .map_or(same, |taps| (taps.offset, taps.extent))
+        };
+        let (x, width) = span(&self.across, (window.x, window.width));
+        let (y, height) = span(&self.down, (window.y, window.height));
+        Rect {
+            x,
+            y,
+            width,
+            height,
+        }
+    }
+
+    /// Resizes the `needed` part.
+    pub fn run(&self, view: View) -> Result<Picture> {
+        match (&self.across, &self.down) {
+            (Some(across), Some(down)) if self.resize.filter.is_nearest() => {
+                passes::nearest(view, across, down)
+            }
+            _ if view.mode == Mode::Rgba && !self.resize.tensor => {
+                with_premultiplied(view, |view| self.convolve(view))
+            }
+            _ => self.convolve(view),
+        }
+    }
+
+    fn convolve(&self, view: View) -> Result<Picture> {
+        match (&self.across, &self.down) {
+            (Some(across), Some(down)) if self.goes_down_first() => {
+                passes::horizontal(passes::vertical(view, down)?.view(), across)
+            }
+            (Some(across), Some(down)) => {
+                passes::vertical(passes::horizontal(view, across)?.view(), down)
+            }
+            (Some(across), None) => passes::horizontal(view, across),
+            (None, Some(down)) => passes::vertical(view, down),
+            (None, None) => Picture::copy(view, Flips::default()),
+        }
+    }
+
+    /// Pixels are rounded between the passes, so their order shows in the result.
+    fn goes_down_first(&self) -> bool {
+        let Resize {
+            from, to, tensor, ..
+        } = self.resize;
+        let lost_rows = from.height as isize - to.height as isize;
+        let lost_columns = from.width as isize - to.width as isize;
+        !tensor && lost_rows > 0 && lost_rows > 2 * lost_columns
+    }
+}

@@ -1,0 +1,199 @@
+//! Which inputs make up each output along one axis, and with what weights.
+
+use std::f64::consts::PI;
+
+use super::super::op::Filter;
+use super::super::scratch::Scratch;
+use crate::error::Result;
+use crate::image::Mode;
+
+/// Fractional bits of a weight for 8-bit pixels.
+pub const PRECISION: u32 = 22;
+
+/// Of `to` outputs, `count` are wanted, from `first` on.
+#[derive(Clone, Copy)]
+pub struct Axis {
+    pub from: usize,
+    pub to: usize,
+    pub first: usize,
+    pub count: usize,
+    pub reversed: bool,
+}
+
+pub struct Taps {
+    /// The inputs that are used at all.
+    pub offset: usize,
+    pub extent: usize,
+    /// For each output its first input, counted from `offset`, and how many it has.
+    pub spans: Scratch<[u32; 2]>,
+    /// Weights for each output: an even number, filled up with zeros.
+    pub stride: usize,
+    pub real: Scratch<f64>,
+    pub fixed: Scratch<i32>,
+}
+
+impl Taps {
+    pub fn new(axis: Axis, filter: Filter, mode: Mode, tensor: bool) -> Result<Self> {
+        let kernel = Kernel::new(axis, filter);
+        let mut spans = Scratch::<[u32; 2]>::new(axis.count)?;
+        if filter.is_nearest() {
+            pick_nearest(axis, filter, mode, tensor, &mut spans);
+        } else {
+            (spans.iter_mut().zip(axis.first..)).for_each(|(span, at)| *span = kernel.span(at));
+        }
+        let offset = spans[0][0];
+        let [last_start, last_len] = spans[axis.count - 1];
+        if axis.reversed {
+            spans.reverse();
+        }
+        let longest = spans.iter().map(|span| span[1] as usize).max().unwrap_or(0);
+        let stride = if filter.is_nearest() {
+            0
+        } else {
+            longest.next_multiple_of(2)
+        };
+        let mut real = Scratch::<f64>::new(axis.count * stride)?;
+        let mut fixed = Scratch::<i32>::new(axis.count * stride)?;
+        if stride > 0 {
+            for (at, (weights, &span)) in real.chunks_exact_mut(stride).zip(&*spans).enumerate() {
+                let at = if axis.reversed {
+                    axis.count - 1 - at
+                } else {
+                    at
+                };
+                kernel.weigh(axis.first + at, span, weights);
+            }
+            let bits = if tensor {
+                kernel.torch_precision(axis.to)?
+            } else {
+                PRECISION
+            };
+            let unit = f64::from(1 << bits);
+            for (fixed, &weight) in fixed.iter_mut().zip(&*real) {
+                *fixed = ((weight * unit + 0.5f64.copysign(weight)) as i32) << (PRECISION - bits);
+            }
+        }
+        spans.iter_mut().for_each(|span| span[0] -= offset);
+        let extent = (last_start + last_len - offset) as usize;
+        Ok(Self {
+            offset: offset as usize,
+            extent,
+            spans,
+            stride,
+            real,
+            fixed,
+        })
+    }
+}
+
+fn pick_nearest(axis: Axis, filter: Filter, mode: Mode, tensor: bool, spans: &mut [[u32; 2]]) {
+    let scale = axis.from as f64 / axis.to as f64;
+    let single = axis.from as f32 / axis.to as f32;
+    // For 8-bit pictures Pillow adds the step up, rounding errors included.
+    let mut running = (0..axis.first).fold(scale * 0.5, |sum, _| sum + scale);
+    for (span, at) in spans.iter_mut().zip(axis.first..) {
+        let input = match (tensor, filter) {
+            (true, Filter::Nearest) => (at as f32 * single) as usize,
+            (true, _) => ((at as f32 + 0.5) * single) as usize,
+            (false, _) if mode == Mode::I16 => ((at as f64 + 0.5) * scale) as usize,
+            (false, _) => running as usize,
+        };
+        *span = [input.min(axis.from - 1) as u32, 1];
+        running += scale;
+    }
+}
+
+/// A filter, widened when shrinking so that every input counts.
+struct Kernel {
+    filter: Filter,
+    len: i32,
+    scale: f64,
+    support: f64,
+    narrowing: f64,
+}
+
+impl Kernel {
+    fn new(axis: Axis, filter: Filter) -> Self {
+        let scale = axis.from as f64 / axis.to as f64;
+        let radius = match filter {
+            Filter::Nearest | Filter::NearestExact | Filter::Box => 0.5,
+            Filter::Bilinear | Filter::Hamming => 1.0,
+            Filter::Bicubic => 2.0,
+            Filter::Lanczos => 3.0,
+        };
+        let widening = scale.max(1.0);
+        Self {
+            filter,
+            len: axis.from as i32,
+            scale,
+            support: radius * widening,
+            narrowing: 1.0 / widening,
+        }
+    }
+
+    fn center(&self, at: usize) -> f64 {
+        (f64::from(at as u32) + 0.5) * self.scale
+    }
+
+    fn span(&self, at: usize) -> [u32; 2] {
+        let center = self.center(at);
+        let start = ((center - self.support + 0.5) as i32).max(0);
+        let end = ((center + self.support + 0.5) as i32).min(self.len);
+        [start as u32, (end - start) as u32]
+    }
+
+    fn weigh(&self, at: usize, [start, len]: [u32; 2], weights: &mut [f64]) {
+        let center = self.center(at);
+        let mut total = 0.0;
+        for (weight, input) in weights.iter_mut().zip(start..) {
+            let distance = (f64::from(input) - center + 0.5) * self.narrowing;
+            *weight = if input < start + len {
+                shape(self.filter, distance)
+            } else {
+                0.0
+            };
+            total += *weight;
+        }
+        if total != 0.0 {
+            for weight in weights {
+                *weight /= total;
+            }
+        }
+    }
+
+    /// torch takes as many fractional bits as let the axis's largest weight fit in an `i16`.
+    fn torch_precision(&self, outputs: usize) -> Result<u32> {
+        let mut weights = Scratch::<f64>::new(2 * self.support as usize + 3)?;
+        let mut largest = 0.0;
+        for at in 0..outputs {
+            self.weigh(at, self.span(at), &mut weights);
+            largest = weights.iter().copied().fold(largest, f64::max);
+        }
+        let overflows = |bits: &u32| 0.5 + largest * f64::from(2 << bits) >= 32_768.0;
+        Ok((0..PRECISION).find(overflows).unwrap_or(PRECISION))
+    }
+}
+
+fn shape(filter: Filter, signed: f64) -> f64 {
+    let sinc = |x: f64| {
+        if x == 0.0 {
+            1.0
+        } else {
+            (x * PI).sin() / (x * PI)
+        }
+    };
+    let x = signed.abs();
+    match filter {
+        Filter::Bilinear => (1.0 - x).max(0.0),
+        Filter::Bicubic if x < 1.0 => (1.5 * x - 2.5) * x * x + 1.0,
+        Filter::Bicubic if x < 2.0 => (((x - 5.0) * x + 8.0) * x - 4.0) * -0.5,
+        Filter::Lanczos if (-3.0..3.0).contains(&signed) => sinc(x) * sinc(x / 3.0),
+        Filter::Hamming if x == 0.0 => 1.0,
+        // Pillow has these two constants in single precision.
+        Filter::Hamming if x < 1.0 => {
+            sinc(x) * (f64::from(0.54f32) + f64::from(0.46f32) * (x * PI).cos())
+        }
+        Filter::Box if signed > -0.5 && signed <= 0.5 => 1.0,
+        _ => 0.0,
+    }
+}

@@ -1,0 +1,134 @@
+//! Reuses batch buffers, since fresh pages cost several times as much as filling them.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, Weak};
+
+use memmap2::MmapMut;
+
+use super::process::Process;
+use super::{Allocator, Buffer, lock};
+use crate::error::{Error, Result};
+
+/// Smaller buffers come from the heap, so that a kept label costs its own size.
+const MIN_POOLED: usize = 32 << 10;
+const HUGE_PAGE: usize = 2 << 20;
+const MAX_IDLE_BUFFERS: usize = 32;
+/// Idle memory is limited to this many of the largest idle buffer.
+const MAX_IDLE_BATCHES: usize = 8;
+
+pub struct BufferPool {
+    idle: Arc<Mutex<VecDeque<MmapMut>>>,
+    process: Process,
+}
+
+/// Returns its memory to the pool when the batch's last view dies.
+struct Loan {
+    memory: Option<MmapMut>,
+    idle: Weak<Mutex<VecDeque<MmapMut>>>,
+    process: Process,
+}
+
+impl Default for BufferPool {
+    fn default() -> Self {
+        Self {
+            idle: Arc::default(),
+            process: Process::current(),
+        }
+    }
+}
+
+impl BufferPool {
+    fn reuse(&self, bytes: usize) -> Option<MmapMut> {
+        let mut idle = lock(&self.idle);
+        // The latest first: it may still be in the processor's cache.
+        let fitting = idle
+            .iter()
+            .rposition(|memory| (bytes..=bytes.saturating_mul(3)).contains(&memory.len()))?;
+        idle.remove(fitting)
+    }
+}
+
+fn fresh(bytes: usize) -> Option<MmapMut> {
+    // Slack lets batches of varying size share buffers, and costs nothing until it is touched.
+    let step = if bytes >= HUGE_PAGE {
+        HUGE_PAGE
+    } else {
+        bytes.next_power_of_two() / 4
+    };
+    let memory = MmapMut::map_anon(bytes.checked_next_multiple_of(step)?).ok()?;
+    #[cfg(target_os = "linux")]
+    if bytes >= HUGE_PAGE {
+        let _ = memory.advise_range(memmap2::Advice::HugePage, 0, bytes - bytes % HUGE_PAGE);
+    }
+    Some(memory)
+}
+
+impl Allocator for BufferPool {
+    fn allocate(&self, bytes: usize) -> Result<Buffer> {
+        if bytes < MIN_POOLED {
+            return Buffer::on_heap(bytes);
+        }
+        let mut memory = self
+            .reuse(bytes)
+            .or_else(|| fresh(bytes))
+            .ok_or(Error::Memory(bytes))?;
+        let start = memory.as_mut_ptr();
+        let loan = Loan {
+            memory: Some(memory),
+            idle: Arc::downgrade(&self.idle),
+            process: self.process,
+        };
+        #[allow(unsafe_code)]
+        // SAFETY: the loan owns the mapping, which is at least `bytes` long and does not move.
+        Ok(unsafe { Buffer::from_raw(start, bytes, Box::new(loan)) })
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        // In a forked child the lock may belong to a thread that no longer exists.
+        if self.process.was_forked() {
+            return;
+        }
+        let (Some(idle), Some(memory)) = (self.idle.upgrade(), self.memory.take()) else {
+            return;
+        };
+        let mut surplus = Vec::new();
+        let mut idle = lock(&idle);
+        idle.push_back(memory);
+        while is_overfull(&idle) {
+            surplus.extend(idle.pop_front());
+        }
+    }
+}
+
+fn is_overfull(idle: &VecDeque<MmapMut>) -> bool {
+    let sizes = || idle.iter().map(|memory| memory.len());
+    let allowance = (MAX_IDLE_BATCHES * sizes().max().unwrap_or(0)).max(16 * HUGE_PAGE);
+    idle.len() > MAX_IDLE_BUFFERS || sizes().sum::<usize>() > allowance
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_buffer_is_reused_only_after_it_died() {
+        let pool = BufferPool::default();
+        let mut first = pool.allocate(MIN_POOLED).unwrap();
+        first.fill(1);
+        assert_eq!(pool.allocate(MIN_POOLED).unwrap()[0], 0);
+        drop(first);
+        assert_eq!(pool.allocate(MIN_POOLED).unwrap()[0], 1);
+    }
+
+    #[test]
+    fn idle_memory_is_bounded() {
+        let pool = BufferPool::default();
+        let kept: Vec<_> = (0..50)
+            .map(|_| pool.allocate(4 * HUGE_PAGE).unwrap())
+            .collect();
+        drop(kept);
+        assert_eq!(lock(&pool.idle).len(), MAX_IDLE_BATCHES);
+    }
+}

@@ -1,0 +1,109 @@
+//! A rayon pool that starts on first use and is abandoned in a forked child.
+
+use std::sync::{Mutex, OnceLock};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use super::lock;
+use super::process::Process;
+use crate::error::{Error, Result};
+
+pub struct Threads {
+    count: usize,
+    pool: OnceLock<Result<ThreadPool, String>>,
+    cores: OnceLock<usize>,
+    process: Process,
+}
+
+impl Threads {
+    pub fn new(count: usize) -> Self {
+        Self {
+            count: count.max(1),
+            pool: OnceLock::new(),
+            cores: OnceLock::new(),
+            process: Process::current(),
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// How many threads have a core while the caller keeps its own, but at least one.
+    pub fn beside_caller(&self) -> usize {
+        (self.cores.get_or_init(usable_cores) - 1).clamp(1, self.count)
+    }
+
+    /// Whether this process is a fork of the one that the threads live in.
+    pub fn is_inherited(&self) -> bool {
+        self.process.was_forked()
+    }
+
+    pub fn pool(&self) -> Result<&ThreadPool> {
+        let built = self.pool.get_or_init(|| {
+            ThreadPoolBuilder::new()
+                .num_threads(self.count)
+                .thread_name(|number| format!("stoker-{number}"))
+                .start_handler(|_| yield_to_the_loop())
+                .build()
+                .map_err(|error| format!("cannot start {} threads: {error}", self.count))
+        });
+        built
+            .as_ref()
+            .map_err(|message| Error::Runtime(message.clone()))
+    }
+
+    /// Does `work` on every item, here and on idle threads. The earliest item's error wins.
+    pub fn share<T: Send>(
+        &self,
+        mut items: impl ExactSizeIterator<Item = T> + Send,
+        work: impl Fn(T) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let helpers = self.count.min(items.len()).saturating_sub(1);
+        if helpers == 0 {
+            return items.try_for_each(work);
+        }
+        let items = Mutex::new(items.enumerate());
+        let errors = Mutex::new(Vec::new());
+        let next = || lock(&items).next();
+        let drain = || {
+            while let Some((number, item)) = next() {
+                if let Err(error) = work(item) {
+                    lock(&errors).push((number, error));
+                }
+            }
+        };
+        self.pool()?.in_place_scope(|scope| {
+            (0..helpers).for_each(|_| scope.spawn(|_| drain()));
+            drain();
+        });
+        let earliest = lock(&errors).drain(..).min_by_key(|(number, _)| *number);
+        earliest.map_or(Ok(()), |(_, error)| Err(error))
+    }
+}
+
+/// Honours CPU affinity and the cgroup quota.
+pub fn usable_cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// Keeps a woken thread from taking the core of the training loop that woke it.
+fn yield_to_the_loop() {
+    #[cfg(target_os = "linux")]
+    #[allow(unsafe_code)]
+    // SAFETY: both calls concern this thread alone, and all zeros is a valid `sched_param`.
+    unsafe {
+        if libc::sched_getscheduler(0) == libc::SCHED_OTHER {
+            libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed());
+        }
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        // Ending the pool takes locks that threads of the parent may have held at the fork.
+        if self.is_inherited() {
+            std::mem::forget(self.pool.take());
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Random streams, permutations and weighted draws.
+
+mod keyed;
+mod permutation;
+mod stream;
+mod twister;
+pub mod weighted;
+
+pub use keyed::KeyedPermutation;
+pub use permutation::Permutation;
+pub use stream::Stream;
+pub use twister::Twister;

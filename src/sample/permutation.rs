@@ -1,0 +1,113 @@
+//! `torch.randperm`, computed only as far as it is read.
+
+use super::Twister;
+use crate::error::{Error, Result};
+use crate::runtime::prefetch;
+
+/// From this length on, torch shuffles inside out, with 64-bit draws.
+const WIDE_SHUFFLE: usize = u32::MAX as usize / 20;
+/// Swaps whose partners are fetched together, so that their cache misses overlap.
+const SWAP_GROUP: usize = 64;
+
+pub struct Permutation {
+    /// Each value XOR its position: untouched zero pages then stand for the identity.
+    cells: Vec<u32>,
+    /// The draws still to be made, if the shuffle is not complete.
+    twister: Option<Box<Twister>>,
+    taken: usize,
+}
+
+impl Permutation {
+    /// Leaves `twister` where torch's would be after the whole shuffle.
+    pub fn new(len: usize, twister: &mut Twister) -> Result<Self> {
+        if len > u32::MAX as usize {
+            return Err(Error::Value(format!(
+                "cannot hold a permutation of {len} items: the limit is 2**32 - 1. \
+                 LazyShuffleSampler has none"
+            )));
+        }
+        let mut cells = bytemuck::allocation::try_zeroed_vec::<u32>(len)
+            .map_err(|()| Error::Memory(4 * len))?;
+        if len < WIDE_SHUFFLE {
+            let own = Box::new(twister.clone());
+            Self::skip(len, twister);
+            return Ok(Self {
+                cells,
+                twister: Some(own),
+                taken: 0,
+            });
+        }
+        let mut partners = [0; SWAP_GROUP];
+        for start in (0..len).step_by(SWAP_GROUP) {
+            let group = start..len.min(start + SWAP_GROUP);
+            for (i, partner) in group.clone().zip(&mut partners) {
+                *partner = (twister.next_u64() % (i as u64 + 1)) as usize;
+                prefetch(&raw const cells[*partner]);
+            }
+            for (i, &partner) in group.zip(&partners) {
+                swap(&mut cells, i, partner);
+            }
+        }
+        Ok(Self {
+            cells,
+            twister: None,
+            taken: 0,
+        })
+    }
+
+    /// Moves `twister` past a permutation that nobody will read.
+    pub fn skip(len: usize, twister: &mut Twister) {
+        twister.discard(if len < WIDE_SHUFFLE {
+            len.saturating_sub(1)
+        } else {
+            2 * len
+        });
+    }
+
+    /// The next `count` items, or those that are left.
+    pub fn take(&mut self, count: usize) -> Vec<i64> {
+        let len = self.cells.len();
+        let wanted = self.taken..len.min(self.taken.saturating_add(count));
+        self.taken = wanted.end;
+        if let Some(twister) = &mut self.twister {
+            let mut partners = [0; SWAP_GROUP];
+            for start in wanted.clone().step_by(SWAP_GROUP) {
+                let group = start..wanted.end.min(start + SWAP_GROUP);
+                for (i, partner) in group.clone().zip(&mut partners) {
+                    *partner = i + (twister.next_u32() % (len - i) as u32) as usize;
+                    prefetch(&raw const self.cells[*partner]);
+                }
+                for (i, &partner) in group.zip(&partners) {
+                    swap(&mut self.cells, i, partner);
+                }
+            }
+        }
+        wanted
+            .map(|i| i64::from(self.cells[i] ^ i as u32))
+            .collect()
+    }
+}
+
+fn swap(cells: &mut [u32], a: usize, b: usize) {
+    let positions = (a ^ b) as u32;
+    (cells[a], cells[b]) = (cells[b] ^ positions, cells[a] ^ positions);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pieces_add_up_to_the_whole() {
+        for len in [0, 1, 2, 63, 64, 65, 1000] {
+            let whole = Permutation::new(len, &mut Twister::new(3))
+                .unwrap()
+                .take(len);
+            let mut lazy = Permutation::new(len, &mut Twister::new(3)).unwrap();
+            let mut pieces: Vec<i64> = (0..=len / 7).flat_map(|_| lazy.take(7)).collect();
+            assert_eq!(pieces, whole);
+            pieces.sort_unstable();
+            assert!(pieces.into_iter().eq(0..len as i64));
+        }
+    }
+}

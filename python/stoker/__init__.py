@@ -1,0 +1,78 @@
+"""A fast data loader with the API of `torch.utils.data`, which yields NumPy arrays.
+
+`stoker.torch` yields tensors.
+"""
+
+from stoker import _core, transforms
+from stoker.build_check import warn_if_slow as _warn_if_slow
+from stoker.collate.default import default_collate, default_convert
+from stoker.collate.pad import PadCollate
+from stoker.collate.padded import Padded
+from stoker.datasets.array_dataset import ArrayDataset, TensorDataset
+from stoker.datasets.array_files import open_array
+from stoker.datasets.base import ChainDataset, ConcatDataset, Dataset, IterableDataset
+from stoker.datasets.decoding import decode_image
+from stoker.datasets.folder import DatasetFolder, ImageFolder
+from stoker.datasets.images import Images
+from stoker.datasets.packed import open_packed
+from stoker.datasets.sequences import Ragged, Windows
+from stoker.datasets.stack import StackDataset
+from stoker.datasets.subset import Subset, random_split
+from stoker.datasets.vision import VisionDataset
+from stoker.generator import Generator, manual_seed
+from stoker.loader import DataLoader
+from stoker.resume.loader import StatefulDataLoader
+from stoker.samplers.basic import BatchSampler, Sampler, SequentialSampler
+from stoker.samplers.bucket import BucketBatchSampler
+from stoker.samplers.distributed import DistributedSampler
+from stoker.samplers.large import BlockShuffleSampler, LazyShuffleSampler
+from stoker.samplers.random import RandomSampler, SubsetRandomSampler, WeightedRandomSampler
+from stoker.tuning import tune
+from stoker.worker_info import get_worker_info, shard
+
+__version__: str = _core.VERSION
+
+__all__ = [
+    "ArrayDataset",
+    "BatchSampler",
+    "BlockShuffleSampler",
+    "BucketBatchSampler",
+    "ChainDataset",
+    "ConcatDataset",
+    "DataLoader",
+    "Dataset",
+    "DatasetFolder",
+    "DistributedSampler",
+    "Generator",
+    "ImageFolder",
+    "Images",
+    "IterableDataset",
+    "LazyShuffleSampler",
+    "PadCollate",
+    "Padded",
+    "Ragged",
+    "RandomSampler",
+    "Sampler",
+    "SequentialSampler",
+    "StackDataset",
+    "StatefulDataLoader",
+    "Subset",
+    "SubsetRandomSampler",
+    "TensorDataset",
+    "VisionDataset",
+    "WeightedRandomSampler",
+    "Windows",
+    "decode_image",
+    "default_collate",
+    "default_convert",
+    "get_worker_info",
+    "manual_seed",
+    "open_array",
+    "open_packed",
+    "random_split",
+    "shard",
+    "transforms",
+    "tune",
+]
+
+_warn_if_slow()

@@ -1,0 +1,94 @@
+"""The `stoker` command."""
+
+import argparse
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from stoker import _core
+from stoker.cli import bench, check, info, pack, preview
+from stoker.cli.output import Exit, tell
+
+_COMMANDS = {"check": check, "bench": bench, "preview": preview, "pack": pack, "info": info}
+_EPILOG = """\
+examples:
+  stoker check train/
+  stoker bench train/
+  stoker preview train/ -o sheet.png
+  stoker pack train/ train.pack --max-side 512
+
+exit codes:
+  0    done
+  1    the data has problems, which were listed
+  2    wrong arguments, or the work could not be done
+  130  interrupted
+  141  the output pipe was closed
+  143  terminated
+"""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line `argv`, by default the process's own, and return the exit code."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        code = _run(argv)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return Exit.INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes once more at exit, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return Exit.CLOSED_PIPE
+    except (OSError, ValueError, KeyError, MemoryError) as error:
+        tell(f"error: {_cause(error)}")
+        return Exit.FAILED
+    return code
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    try:
+        arguments = _parser().parse_args(argv)
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            return int(_COMMANDS[arguments.command].run(arguments))
+    except SystemExit as stop:
+        return int(stop.code or 0)
+
+
+def _parser() -> argparse.ArgumentParser:
+    layout = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(
+        prog="stoker",
+        description="Check, measure, preview and pack training data.",
+        epilog=_EPILOG,
+        formatter_class=layout,
+    )
+    parser.add_argument("--version", action="version", version=f"stoker {_core.VERSION}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in _COMMANDS.items():
+        command.add_arguments(
+            commands.add_parser(
+                name,
+                help=command.SUMMARY,
+                description=command.SUMMARY,
+                epilog=f"examples:\n{command.EXAMPLES}",
+                formatter_class=layout,
+            )
+        )
+    return parser
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    tell(f"warning: {message}")
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror and error.filename:
+        return f"{os.fsdecode(error.filename)}: {error.strerror}"
+    if isinstance(error, KeyError):
+        return str(error.args[0])
+    return str(error) or type(error).__name__

@@ -1,0 +1,53 @@
+"""What the commands print, and how they end."""
+
+import enum
+import json
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from tqdm import tqdm
+
+
+class Exit(enum.IntEnum):
+    DONE = 0
+    BAD_DATA = 1
+    FAILED = 2
+    # What a shell reports for a process that the signal ended.
+    INTERRUPTED = 130
+    CLOSED_PIPE = 141
+    TERMINATED = 143
+
+
+def printable(text: str) -> str:
+    """One line that is safe on a terminal, whatever a file name in it holds."""
+    return "".join(each if each.isprintable() else _escape(each) for each in text)
+
+
+def _escape(character: str) -> str:
+    # Python reads a name's bytes that are not UTF-8 as these code points.
+    if 0xDC80 <= ord(character) <= 0xDCFF:
+        return f"\\x{ord(character) & 0xFF:02x}"
+    return character.encode("unicode_escape").decode()
+
+
+def report(facts: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
+    print(json.dumps(facts, indent=2) if as_json else "\n".join(map(printable, lines)))
+
+
+def tell(message: str) -> None:
+    """Writes to stderr, around any progress bar."""
+    tqdm.write(f"stoker: {printable(message)}", file=sys.stderr)
+
+
+def progress(total: int, unit: str) -> "tqdm[Any]":
+    return tqdm(total=total, unit=f" {unit}", leave=False, disable=not sys.stderr.isatty())
+
+
+def counted(count: int, noun: str) -> str:
+    ending = "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{ending * (count != 1)}"
+
+
+def byte_size(count: int) -> str:
+    return tqdm.format_sizeof(count, "B") if count >= 1000 else f"{count}B"

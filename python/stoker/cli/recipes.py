@@ -1,0 +1,56 @@
+"""The standard transforms that `bench` and `preview` apply, and the datasets they apply them to."""
+
+import argparse
+import os
+from typing import Any
+
+from stoker.cli import arguments as options
+from stoker.cli.files import find_classes
+from stoker.datasets.folder import ImageFolder
+from stoker.datasets.packed import is_pack, open_packed
+
+_IMAGENET_MEAN = (0.485, 0.456, 0.406)
+_IMAGENET_STD = (0.229, 0.224, 0.225)
+
+
+def add_recipe(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--recipe",
+        choices=("train", "augment", "val"),
+        default="train",
+        help="train: RandomResizedCrop and a flip (default); augment: TrivialAugmentWide as well; "
+        "val: Resize and CenterCrop",
+    )
+    parser.add_argument(
+        "--size",
+        type=options.integer(1, 4096),
+        default=224,
+        metavar="N",
+        help="the side of the crops in pixels (default: %(default)s)",
+    )
+
+
+def picture_steps(transforms: Any, recipe: str, size: int) -> list[Any]:
+    """`transforms` is stoker's module of that name, or torchvision's."""
+    if recipe == "val":
+        return [transforms.Resize(size * 256 // 224), transforms.CenterCrop(size)]
+    steps = [transforms.RandomResizedCrop(size), transforms.RandomHorizontalFlip()]
+    return [*steps, transforms.TrivialAugmentWide()] if recipe == "augment" else steps
+
+
+def training_transform(transforms: Any, recipe: str, size: int) -> Any:
+    ending = [transforms.ToTensor(), transforms.Normalize(_IMAGENET_MEAN, _IMAGENET_STD)]
+    return transforms.Compose([*picture_steps(transforms, recipe, size), *ending])
+
+
+def open_pictures(path: str, transform: Any, skip_hidden: bool) -> Any:
+    """An image folder or a pack."""
+    root = os.path.expanduser(path)
+    if is_pack(root):
+        return open_packed(root, transform)
+    # For its message, which speaks to the user of a command.
+    find_classes(root, skip_hidden)
+    dataset = ImageFolder(root, transform, allow_empty=True, skip_hidden=skip_hidden)
+    if not len(dataset):
+        raise ValueError(f"{root} has no pictures in its class folders")
+    return dataset

@@ -1,0 +1,1 @@
+"""Turns lists of samples into batches."""

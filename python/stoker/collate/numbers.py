@@ -1,0 +1,70 @@
+"""Brings a field's numbers, arrays and tensors to one dtype, the one that torch would choose."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stoker.collate.structure import Path, field_name, is_container, type_mismatch
+from stoker.interop import is_tensor
+
+NUMBERS = (int, float, complex, np.number, np.bool_)
+_RANKS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 2}
+
+
+def promote(dtypes: set[np.dtype[Any]]) -> np.dtype[Any] | None:
+    """Unlike in NumPy, an integer does not widen a float, and integers never become floats."""
+    if all(dtype.kind in _RANKS for dtype in dtypes):
+        top = max(_RANKS[dtype.kind] for dtype in dtypes)
+        dtypes = {dtype for dtype in dtypes if _RANKS[dtype.kind] == top}
+    try:
+        common = np.result_type(*dtypes).newbyteorder("=")
+    except TypeError:
+        return None
+    return common if any(dtype.kind == common.kind for dtype in dtypes) else None
+
+
+def is_array(value: Any) -> bool:
+    """NumPy's arrays, tensors, and whatever else offers itself as one, such as `open_array`'s."""
+    return (
+        hasattr(type(value), "__array__")
+        and not isinstance(value, np.generic)
+        and not is_container(value)
+    )
+
+
+def as_array(value: Any) -> NDArray[Any]:
+    """Python's floats become float32, as in `torch.as_tensor`."""
+    if is_tensor(value):
+        from stoker.interop.tensors import to_array
+
+        return to_array(value)
+    array = np.asarray(value)
+    if hasattr(value, "__array__") or array.dtype.kind not in "fc":
+        return array
+    return array.astype(np.float32 if array.dtype.kind == "f" else np.complex64)
+
+
+def uniform_arrays(
+    arrays: Sequence[NDArray[Any]], samples: Sequence[Any], path: Path
+) -> list[NDArray[Any]]:
+    """The arrays that were made of `samples`, contiguous and with one native dtype."""
+    for position, (array, sample) in enumerate(zip(arrays, samples, strict=True)):
+        if array.dtype.kind in "uO" and isinstance(sample, int):
+            raise ValueError(
+                f"cannot collate {field_name(path)}: item {position} does not fit in int64"
+            )
+        if array.dtype.hasobject or array.dtype.kind in "SU":
+            if position > 0 and array.ndim == 0 and not is_array(sample):
+                raise type_mismatch(samples, position, path)
+            raise TypeError(
+                f"cannot collate {field_name(path)}: item {position} of the batch holds "
+                f"{array.dtype}, not numbers"
+            )
+    dtypes = {array.dtype for array in arrays}
+    dtype = promote(dtypes)
+    if dtype is None:
+        names = " and ".join(sorted(map(str, dtypes)))
+        raise TypeError(f"cannot collate {field_name(path)}: no dtype holds both {names}")
+    return [np.asarray(array, dtype, order="C") for array in arrays]

@@ -1,0 +1,79 @@
+"""The rules of default collation. The core applies the common ones itself."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stoker import _core
+from stoker.collate.context import current_engine
+from stoker.collate.numbers import NUMBERS, as_array, is_array, uniform_arrays
+from stoker.collate.structure import Path, describe_type, field_name, is_container, map_fields
+from stoker.interop import is_tensor
+
+
+class Rules:
+    """Makes batches of NumPy arrays. `stoker.torch` has a subclass that makes tensors."""
+
+    tensors = False
+    # What each array of a batch is turned into, if anything.
+    wrap: Callable[[NDArray[Any]], Any] | None = None
+
+    def collate(self, samples: Sequence[Any], path: Path = ()) -> Any:
+        return _core.collate(samples, path, self, current_engine())
+
+    def irregular(self, samples: Sequence[Any], path: Path) -> Any:
+        """Collates a field that the core did not, or says why nobody can."""
+        first = samples[0]
+        if isinstance(first, str | bytes):
+            return samples
+        if isinstance(first, (np.generic, *NUMBERS)) or is_array(first):
+            return self.finish(self._stack(samples, path))
+        if is_container(first):
+            return map_fields(samples, path, self.collate)
+        raise TypeError(
+            f"cannot collate {field_name(path)}: item 0 of the batch is {describe_type(first)}. "
+            + _remedy(first)
+        )
+
+    def convert(self, sample: Any, path: Path = ()) -> Any:
+        if is_container(sample):
+            return map_fields([sample], path, lambda values, path: self.convert(values[0], path))
+        if isinstance(sample, np.ndarray | np.generic) or is_tensor(sample):
+            array = as_array(sample)
+            if not (array.dtype.hasobject or array.dtype.kind in "SU"):
+                return self.finish(self._stack([array], path).reshape(array.shape))
+        return sample
+
+    def stacks(self, form: str, dtype: np.dtype[Any]) -> bool:
+        """Whether the core's stack of a column's samples is their batch, once it is wrapped."""
+        return form != "bfloat16" and (not self.tensors or dtype.kind in "biufc")
+
+    def finish(self, array: NDArray[Any]) -> Any:
+        return array if self.wrap is None else self.wrap(array)
+
+    def _stack(self, samples: Sequence[Any], path: Path) -> NDArray[Any]:
+        keeps_doubles = isinstance(samples[0], float) and not isinstance(samples[0], np.generic)
+        arrays = [
+            np.asarray(sample) if keeps_doubles and isinstance(sample, float) else as_array(sample)
+            for sample in samples
+        ]
+        arrays = uniform_arrays(arrays, samples, path)
+        stacked: NDArray[Any] = _core.join_arrays(arrays, None, field_name(path), current_engine())
+        return stacked
+
+
+def _remedy(sample: Any) -> str:
+    if isinstance(sample, os.PathLike):
+        return "Return str(path) instead"
+    if type(sample).__module__.startswith("PIL."):
+        return "End the transform with ToTensor() or PILToTensor()"
+    return (
+        "Samples may hold arrays, tensors, numbers and strings, in dicts, lists, tuples and "
+        "dataclasses; anything else needs a collate_fn"
+    )
+
+
+NUMPY_RULES = Rules()

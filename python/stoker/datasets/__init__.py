@@ -1,0 +1,1 @@
+"""Datasets, and the columns that native ones are made of."""

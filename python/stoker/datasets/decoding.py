@@ -1,0 +1,105 @@
+"""Encoded files to pixels: natively where that matches Pillow, and through Pillow otherwise."""
+
+import functools
+import io
+import os
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from stoker import _core
+
+_DEEP_GRAY_MODES = ("I", "I;16", "I;16B", "I;16L", "I;16N")
+
+
+def make_decoder(mode: str = "RGB", exif_orientation: bool = False) -> _core.Decoder:
+    """Return a native decoder that refuses the sizes that Pillow refuses at this moment."""
+    limit = Image.MAX_IMAGE_PIXELS
+    # Pillow only warns at its limit, and refuses at twice that.
+    max_pixels = None if limit is None else int(min(2 * limit, sys.maxsize))
+    return _core.Decoder(mode, bool(exif_orientation), max_pixels, pillow_decode, _warn_of_clipping)
+
+
+def pillow_decode(data: bytes, mode: str, exif_orientation: bool) -> Image.Image:
+    """Decode a file with Pillow. Whatever is wrong with the file is raised as an `OSError`."""
+    try:
+        image: Image.Image = Image.open(io.BytesIO(data))
+        image.load()
+        if exif_orientation:
+            ImageOps.exif_transpose(image, in_place=True)
+        return _convert(image, mode)
+    except UnidentifiedImageError:
+        cause = "not a picture in any format that Pillow reads" if data else "the file is empty"
+        raise OSError(cause) from None
+    except Image.DecompressionBombError as error:
+        advice = "To read it, raise PIL.Image.MAX_IMAGE_PIXELS, or set that to None."
+        raise OSError(f"{error} {advice}") from error
+    except (MemoryError, Warning):
+        raise
+    except Exception as error:  # Pillow's plugins raise nearly any type over a broken file.
+        raise OSError(f"cannot decode the picture: {str(error) or repr(error)}") from error
+
+
+def decode_image(
+    source: str | os.PathLike[str] | bytes | bytearray | memoryview | npt.NDArray[np.uint8],
+    mode: str = "RGB",
+    exif_orientation: bool = False,
+) -> npt.NDArray[Any]:
+    """Decode one picture to the array that Pillow's `convert(mode)` would give.
+
+    Args:
+        source: A path, or an encoded file as bytes or as a one-dimensional uint8 array.
+        mode: "RGB" or "RGBA" for height x width x channels, "L" for height x width, all uint8.
+            "I;16" gives height x width in uint16, and keeps the depth of 16-bit gray.
+        exif_orientation: Whether to turn the picture upright, as `ImageOps.exif_transpose` does.
+
+    Raises:
+        OSError: The file is missing, damaged, too large or no picture.
+    """
+    decoder = make_decoder(mode, exif_orientation)
+    if not isinstance(source, str | os.PathLike):
+        return decoder.decode(_encoded_bytes(source))
+    with open(source, "rb") as file:
+        data = file.read()
+    try:
+        return decoder.decode(data)
+    except OSError as error:
+        raise OSError(f"{os.fsdecode(source)}: {error}") from error.__cause__
+
+
+def _encoded_bytes(source: Any) -> bytes:
+    if isinstance(source, bytes):
+        return source
+    expected = "source must be a path, bytes or a one-dimensional uint8 array of an encoded file"
+    try:
+        view = memoryview(source)
+    except TypeError:
+        raise TypeError(f"{expected}, not {type(source).__name__}") from None
+    if view.ndim != 1 or view.itemsize != 1:
+        raise ValueError(f"{expected}, not {view.itemsize}-byte items of shape {view.shape}")
+    return view.tobytes()
+
+
+def _convert(image: Image.Image, mode: str) -> Image.Image:
+    if image.mode in _DEEP_GRAY_MODES:
+        values = np.asarray(image)
+        if mode == "I;16":
+            return Image.fromarray(values.clip(0, 65535).astype("<u2"))
+        if values.max() > 255:
+            _warn_of_clipping()
+    elif mode == "I;16":
+        return Image.fromarray(np.asarray(image.convert("L")).astype("<u2"))
+    return image.convert(mode)
+
+
+@functools.cache
+def _warn_of_clipping() -> None:
+    warnings.warn(
+        "a 16-bit gray picture has values above 255, which were clipped as Pillow clips them; "
+        'pass mode="I;16" to keep the depth',
+        stacklevel=1,
+    )

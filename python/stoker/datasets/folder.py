@@ -1,0 +1,187 @@
+"""Datasets with one folder for each class."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from PIL import Image
+
+from stoker import _core
+from stoker.datasets.decoding import make_decoder
+from stoker.datasets.images import Images
+from stoker.datasets.listing import IMG_EXTENSIONS, Extensions, Listing, class_names, list_files
+from stoker.datasets.vision import Transform, VisionDataset
+
+Validator = Callable[[str], bool] | None
+
+
+@dataclass(frozen=True)
+class PictureLoader:
+    """`ImageFolder`'s default `loader`: from a path to a PIL image."""
+
+    mode: str = "RGB"
+    exif_orientation: bool = False
+
+    def __call__(self, path: Any) -> Image.Image:
+        picture: Image.Image = self.column(_core.PathList([path]), None)[0]
+        return picture
+
+    def column(self, paths: _core.PathList, transform: Transform) -> Images:
+        return Images(paths, transform, mode=self.mode, exif_orientation=self.exif_orientation)
+
+
+default_loader = PictureLoader()
+
+
+class DatasetFolder(VisionDataset):
+    """`(loader(path), class_index)` for each file below `root/<class>/`, in torchvision's order.
+
+    Files are chosen by `extensions` or by `is_valid_file`. `samples`, `targets`, `classes` and
+    `class_to_idx` are torchvision's. With `skip_hidden`, names that start with a dot are ignored.
+    """
+
+    _listing: Listing | None = None
+    # What `find_classes` needs to tell a hidden folder of samples from litter.
+    _selection: tuple[Extensions, Validator, bool] = (IMG_EXTENSIONS, None, False)
+
+    def __init__(
+        self,
+        root: Any,
+        loader: Callable[[str], Any],
+        extensions: Extensions = None,
+        transform: Transform = None,
+        target_transform: Transform = None,
+        is_valid_file: Validator = None,
+        allow_empty: bool = False,
+        *,
+        skip_hidden: bool = False,
+    ) -> None:
+        super().__init__(root, transform=transform, target_transform=target_transform)
+        self.loader = loader
+        self.extensions = extensions
+        self._selection = (extensions, is_valid_file, skip_hidden)
+        self.classes, self.class_to_idx = self.find_classes(self.root)
+        # A lambda must not keep the dataset from being pickled.
+        del self._selection
+        if self.make_dataset is DatasetFolder.make_dataset:
+            self._listing = list_files(
+                self.root, self.class_to_idx, extensions, is_valid_file, allow_empty, skip_hidden
+            )
+        else:
+            # Overrides written before torchvision had `allow_empty` do not take it.
+            takes_flag = (
+                allow_empty or "allow_empty" in inspect.signature(self.make_dataset).parameters
+            )
+            self.samples = self.make_dataset(
+                self.root,
+                class_to_idx=self.class_to_idx,
+                extensions=extensions,
+                is_valid_file=is_valid_file,
+                **({"allow_empty": allow_empty} if takes_flag else {}),
+            )
+            self.targets = [sample[1] for sample in self.samples]
+
+    def find_classes(self, directory: Any) -> tuple[list[str], dict[str, int]]:
+        """The classes, and the label of each. Override it to choose others."""
+        classes = class_names(directory, *self._selection)
+        return classes, {name: label for label, name in enumerate(classes)}
+
+    @staticmethod
+    def make_dataset(
+        directory: Any,
+        class_to_idx: dict[str, int],
+        extensions: Extensions = None,
+        is_valid_file: Validator = None,
+        allow_empty: bool = False,
+    ) -> list[tuple[str, int]]:
+        """The `(path, label)` of each sample. Override it to choose others."""
+        return list_files(
+            directory, class_to_idx, extensions, is_valid_file, allow_empty, False
+        ).samples()
+
+    @functools.cached_property
+    def samples(self) -> list[tuple[str, int]]:
+        """Each `(path, label)`. The list is made on first use, and edits to it take effect."""
+        return self._scanned("samples").samples()
+
+    @functools.cached_property
+    def targets(self) -> list[int]:
+        """Each label. As in torchvision, edits to it change no sample."""
+        return self._scanned("targets").targets()
+
+    def _scanned(self, attribute: str) -> Listing:
+        if self._listing is None:
+            raise AttributeError(
+                f"{type(self).__name__} has no {attribute}: it has not scanned a folder"
+            )
+        return self._listing
+
+    @property
+    def _flat(self) -> Listing | None:
+        """The listing, as long as nobody has had the chance to edit `samples`."""
+        return (
+            None
+            if "samples" in vars(self) or type(self).samples is not DatasetFolder.samples
+            else self._listing
+        )
+
+    def __len__(self) -> int:
+        flat = self._flat
+        return len(self.samples if flat is None else flat.paths)
+
+    def __getitem__(self, index: int) -> tuple[Any, Any]:
+        flat = self._flat
+        path, target = self.samples[index] if flat is None else flat.sample(index)
+        sample = self._load(path)
+        return sample, target if self.target_transform is None else self.target_transform(target)
+
+    def _load(self, path: str) -> Any:
+        if type(self.loader) is PictureLoader:
+            return self.loader.column(_core.PathList([path]), self.transform)[0]
+        sample = self.loader(path)
+        return sample if self.transform is None else self.transform(sample)
+
+
+class ImageFolder(DatasetFolder):
+    """`(picture, class_index)` for each picture below `root/<class>/`, as in torchvision.
+
+    `mode` is `"RGB"`, `"L"`, `"RGBA"` or `"I;16"`. With `exif_orientation`, pictures are turned
+    upright as their EXIF tag says. Both concern the default `loader` only.
+    """
+
+    def __init__(
+        self,
+        root: Any,
+        transform: Transform = None,
+        target_transform: Transform = None,
+        loader: Callable[[str], Any] = default_loader,
+        is_valid_file: Validator = None,
+        allow_empty: bool = False,
+        *,
+        mode: str = "RGB",
+        exif_orientation: bool = False,
+        skip_hidden: bool = False,
+    ) -> None:
+        make_decoder(mode, exif_orientation)
+        if (mode, exif_orientation) != ("RGB", False):
+            if loader is not default_loader:
+                raise ValueError("mode and exif_orientation have no effect on a loader of your own")
+            loader = PictureLoader(mode, exif_orientation)
+        extensions = IMG_EXTENSIONS if is_valid_file is None else None
+        super().__init__(
+            root,
+            loader,
+            extensions,
+            transform,
+            target_transform,
+            is_valid_file,
+            allow_empty,
+            skip_hidden=skip_hidden,
+        )
+
+    @functools.cached_property
+    def imgs(self) -> list[tuple[str, int]]:
+        """The same list as `samples`."""
+        return self.samples

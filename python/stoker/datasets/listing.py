@@ -1,0 +1,174 @@
+"""Finds a folder's classes and files, and tells the user what looks unintended."""
+
+import bisect
+import itertools
+import operator
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stoker import _core
+from stoker.ranks import rank_cores
+from stoker.warn import warn
+
+IMG_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
+_OTHER_PICTURES = (".gif", ".jfif", ".jpe", ".avif", ".heic", ".heif", ".jp2", ".jxl")
+# Listing waits for the disk or the network more than it computes.
+_MIN_SCAN_THREADS = 4
+
+Extensions = str | Sequence[str] | None
+
+
+class Listing(NamedTuple):
+    """A folder's samples in flat buffers. The files of each class lie together."""
+
+    paths: _core.PathList
+    class_labels: list[Any]
+    counts: list[int]
+    ends: list[int]
+
+    def sample(self, index: int) -> tuple[str, Any]:
+        row = operator.index(index)
+        if not -len(self.paths) <= row < len(self.paths):
+            raise IndexError(f"index {row} is out of range for {len(self.paths)} samples")
+        row %= len(self.paths)
+        return self.paths[row], self.class_labels[bisect.bisect_right(self.ends, row)]
+
+    def targets(self) -> list[Any]:
+        return [
+            label
+            for label, count in zip(self.class_labels, self.counts, strict=True)
+            for _ in range(count)
+        ]
+
+    def label_array(self) -> NDArray[np.int64] | None:
+        if not all(type(label) is int for label in self.class_labels):
+            return None
+        return np.repeat(np.array(self.class_labels, np.int64), self.counts)
+
+    def samples(self) -> list[tuple[str, Any]]:
+        return list(zip(self.paths, self.targets(), strict=True))  # type: ignore[call-overload]
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def _endings(extensions: Extensions) -> list[str] | None:
+    if extensions is None:
+        return None
+    return [extensions] if isinstance(extensions, str) else list(extensions)
+
+
+def _scan(root: str, classes: list[str], extensions: Extensions, skip_hidden: bool) -> _core.Scan:
+    noteworthy = _OTHER_PICTURES if extensions == IMG_EXTENSIONS else ()
+    threads = min(max(_MIN_SCAN_THREADS, rank_cores()), 32)
+    return _core.scan_classes(root, classes, _endings(extensions), noteworthy, skip_hidden, threads)
+
+
+def class_names(
+    directory: Any,
+    extensions: Extensions,
+    is_valid_file: Callable[[str], bool] | None,
+    skip_hidden: bool,
+) -> list[str]:
+    """The subfolders, except links back to the root and hidden ones that hold no samples."""
+    root = os.path.expanduser(directory)
+    real_root = os.path.join(os.path.realpath(root), "")
+
+    def is_class(entry: os.DirEntry[str]) -> bool:
+        if not os.path.isdir(entry):
+            return False
+        if entry.is_symlink() and real_root.startswith(os.path.join(os.path.realpath(entry), "")):
+            return False
+        if not _is_hidden(entry.name):
+            return True
+        paths: Any = _scan(root, [entry.name], extensions, skip_hidden).paths
+        return any(map(is_valid_file or bool, paths))
+
+    with os.scandir(root) as entries:
+        classes = sorted(entry.name for entry in entries if is_class(entry))
+    if not classes:
+        raise FileNotFoundError(
+            f"{root} has no class folders. The layout is one folder for each class, such as\n"
+            f"    {os.path.join(root, 'cat', '1.jpg')}\n    {os.path.join(root, 'dog', '2.jpg')}\n"
+            "For pictures without class folders, use stoker.Images(paths)."
+        )
+    return classes
+
+
+def list_files(
+    directory: Any,
+    class_to_idx: Mapping[str, Any],
+    extensions: Extensions,
+    is_valid_file: Callable[[str], bool] | None,
+    allow_empty: bool,
+    skip_hidden: bool,
+) -> Listing:
+    if not class_to_idx:
+        raise ValueError("class_to_idx must name at least one class")
+    if (extensions is None) == (is_valid_file is None):
+        raise ValueError("pass either extensions or is_valid_file")
+    root, classes = os.path.expanduser(directory), sorted(class_to_idx)
+    scan = _scan(root, classes, extensions, skip_hidden)
+    paths, counts, hidden = scan.paths, scan.counts, scan.hidden
+    if is_valid_file is not None:
+        every = iter(paths)
+        valid = [list(filter(is_valid_file, itertools.islice(every, count))) for count in counts]
+        paths, counts = _core.PathList(itertools.chain(*valid)), list(map(len, valid))
+        hidden = [
+            folder
+            for folder in hidden
+            if any(path.startswith(folder + os.sep) for path in itertools.chain(*valid))
+        ]
+    _warn_of_surprises(root, scan, hidden, extensions)
+    if not allow_empty and 0 in counts:
+        empty = ", ".join(name for name, count in zip(classes, counts, strict=True) if count == 0)
+        endings = f" that ends in {', '.join(_endings(extensions) or ())}" if extensions else ""
+        raise FileNotFoundError(
+            f"found no valid file{endings} for the classes {empty} in {root}. Pass "
+            "allow_empty=True to keep them"
+        )
+    return Listing(
+        paths, [class_to_idx[name] for name in classes], counts, list(itertools.accumulate(counts))
+    )
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def _warn_of_surprises(
+    root: str, scan: _core.Scan, hidden: list[str], extensions: Extensions
+) -> None:
+    if hidden:
+        warn(
+            f"the files in the hidden folder {_some(hidden)} count as samples, as in torchvision. "
+            "skip_hidden=True leaves them out, which renumbers the classes if the folder is one."
+        )
+    if scan.unreadable:
+        warn(f"cannot read {_some(scan.unreadable)}, so the files there are left out")
+    if extensions != IMG_EXTENSIONS:
+        return
+    with os.scandir(root) as entries:
+        loose = sorted(
+            entry.path
+            for entry in entries
+            if entry.name.lower().endswith(IMG_EXTENSIONS + _OTHER_PICTURES)
+            and not (_is_hidden(entry.name) or os.path.isdir(entry))
+        )
+    causes = []
+    if scan.left_out:
+        causes.append(
+            f"{scan.left_out} for their extension, such as {scan.first_left_out} (is_valid_file= "
+            "takes them)"
+        )
+    if loose:
+        causes.append(
+            f"{len(loose)} for lying in the root and not in a class folder, such as {loose[0]}"
+        )
+    if causes:
+        warn(f"pictures left out of the dataset: {scan.left_out + len(loose)}; {'; '.join(causes)}")

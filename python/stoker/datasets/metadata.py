@@ -1,0 +1,29 @@
+"""PIL images with their file's EXIF data and colour profile, as torchvision's loader gives them."""
+
+import contextlib
+import os
+import struct
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from stoker.transforms.forms import picture_of
+
+_SHAPE = struct.Struct("=3I")
+# Pillow turns a TIFF upright as it loads, after which the header would mislead.
+_FORMATS = ("JPEG", "PNG", "WEBP")
+
+
+def picture_with_metadata(record: NDArray[np.uint8]) -> Image.Image:
+    """The picture in a sample of `_core.with_paths`."""
+    height, width, channels = _SHAPE.unpack(record[-_SHAPE.size :].tobytes())
+    length = height * width * channels
+    pixels = record[:length].reshape(height, width, channels)
+    picture = picture_of(pixels[..., 0] if channels == 1 else pixels)
+    path = os.fsdecode(record[length : -_SHAPE.size].tobytes())
+    # Broken metadata is no reason to refuse sound pixels.
+    with contextlib.suppress(Exception), Image.open(path, formats=_FORMATS) as file:
+        # The colour key is in terms of the stored pixels.
+        picture.info = {key: value for key, value in file.info.items() if key != "transparency"}
+    return picture

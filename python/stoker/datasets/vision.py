@@ -1,0 +1,60 @@
+"""torchvision's base class for datasets of pictures."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from stoker.datasets.base import Dataset
+
+Transform = Callable[[Any], Any] | None
+
+
+@dataclass
+class StandardTransform:
+    """A transform for the input and one for the target, as one joint transform."""
+
+    transform: Transform = None
+    target_transform: Transform = None
+
+    def __call__(self, input: Any, target: Any) -> tuple[Any, Any]:
+        return (
+            input if self.transform is None else self.transform(input),
+            target if self.target_transform is None else self.target_transform(target),
+        )
+
+
+class VisionDataset(Dataset[Any]):
+    """Holds a `root` and transforms: a joint `transforms(input, target)`, or one for each."""
+
+    def __init__(
+        self,
+        root: Any = None,
+        transforms: Callable[[Any, Any], tuple[Any, Any]] | None = None,
+        transform: Transform = None,
+        target_transform: Transform = None,
+    ) -> None:
+        if transform is not None or target_transform is not None:
+            if transforms is not None:
+                raise ValueError("pass either transforms, or transform and target_transform")
+            transforms = StandardTransform(transform, target_transform)
+        self.root = os.path.expanduser(root) if isinstance(root, str) else root
+        self.transforms = transforms
+        self.transform = transform
+        self.target_transform = target_transform
+
+    def __len__(self) -> int:
+        raise NotImplementedError(f"{type(self).__name__} must define __len__")
+
+    def extra_repr(self) -> str:
+        """Further lines for `repr`."""
+        return ""
+
+    def __repr__(self) -> str:
+        lines = [f"Number of datapoints: {len(self)}"]
+        if self.root is not None:
+            lines.append(f"Root location: {self.root}")
+        lines += self.extra_repr().splitlines()
+        if self.transforms is not None:
+            lines += repr(self.transforms).splitlines()
+        return "\n    ".join([f"Dataset {type(self).__name__}", *lines])

@@ -1,0 +1,107 @@
+"""The iterator of a loader of either face."""
+
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any, Self
+
+from stoker.datasets.base import is_iterable
+from stoker.driver import Driver
+from stoker.executors import Executor
+from stoker.plan.settings import Settings
+from stoker.samplers.basic import count_batches
+
+
+class Epoch:
+    """One pass over a loader. Dropping it stops its work."""
+
+    _executor: Executor | None = None
+    _finish: Callable[[Any], Any] | None = None
+
+    def __init__(self, driver: Driver, settings: Settings) -> None:
+        self._driver = driver
+        self.restart(settings)
+        driver.epochs.add(self)
+
+    @classmethod
+    def begin(
+        cls, driver: Driver, settings: Settings, finish: Callable[[Any], Any] | None = None
+    ) -> Self:
+        """Persistent workers serve one iterator, which each `iter()` restarts, as in torch.
+
+        Each batch goes through `finish` on its way to the loop.
+        """
+        epoch: Self | None = (
+            next(iter(driver.epochs), None) if settings.persistent_workers else None
+        )
+        if epoch is None:
+            epoch = cls(driver, settings)
+        else:
+            epoch.restart(settings)
+        epoch._finish = finish
+        return epoch
+
+    def restart(self, settings: Settings) -> None:
+        started = perf_counter()
+        self.close()
+        self._settings = settings
+        self._executor = self._driver.execute(self._driver.assign(settings))
+        self._last_delivery = perf_counter()
+        self._driver.tally.elapsed += self._last_delivery - started
+        self._driver.tally.waited += self._last_delivery - started
+
+    def close(self) -> None:
+        if self._executor is not None:
+            self._executor.close()
+            self.collect_times()
+            self._executor = None
+
+    def collect_times(self) -> None:
+        if self._executor is not None:
+            self._driver.tally.times.merge(self._executor.take_times())
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        asked, size = perf_counter(), 0
+        while not size:
+            if self._executor is None:
+                raise StopIteration
+            try:
+                batch, size, bad, _ = self._executor.next()
+            except StopIteration:
+                self.close()
+                raise
+            if bad:
+                self._driver.errors.record(
+                    bad, self._settings.work.on_error, self._settings.max_errors
+                )
+        if self._finish is not None:
+            batch = self._finish(batch)
+        tally, now = self._driver.tally, perf_counter()
+        tally.samples += size
+        tally.batches += 1
+        tally.waited += now - asked
+        tally.elapsed += now - self._last_delivery
+        self._last_delivery = now
+        return batch
+
+    def __len__(self) -> int:
+        work = self._settings.work
+        return count_loader_batches(
+            work.dataset, work.batch_size, work.drop_last, self._settings.index_sampler
+        )
+
+    def __del__(self) -> None:
+        self.close()
+
+    def __reduce__(self) -> Any:
+        raise NotImplementedError("an iterator cannot be pickled: pickle its loader")
+
+
+def count_loader_batches(
+    dataset: Any, batch_size: int | None, drop_last: bool, index_sampler: Any
+) -> int:
+    if is_iterable(dataset):
+        return count_batches(len(dataset), batch_size or 1, drop_last)
+    return len(index_sampler)

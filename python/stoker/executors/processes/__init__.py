@@ -1,0 +1,1 @@
+"""Python workers in processes."""

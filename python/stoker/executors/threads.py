@@ -1,0 +1,125 @@
+"""Python workers on threads."""
+
+import contextlib
+import copy
+import dataclasses
+import functools
+import threading
+from collections import deque
+from queue import Empty, SimpleQueue
+from time import monotonic
+from typing import Any
+
+from stoker import _core
+from stoker.datasets.base import is_iterable
+from stoker.executors import Assignment
+from stoker.executors.crew import Begin, Crew, Reply
+from stoker.executors.failure import raise_with_story, story_of
+from stoker.executors.shift import Shift
+from stoker.fetch.outcome import Outcome
+from stoker.plan.settings import Work
+from stoker.plan.tasks import Task
+from stoker.worker_info import WorkerInfo, enter_worker_thread
+
+
+class ThreadCrew(Crew):
+    def __init__(self, assignment: Assignment, engine: _core.Engine) -> None:
+        super().__init__(assignment.settings.num_workers)
+        work = assignment.settings.work
+        self._plan = assignment.plan
+        self._engine = engine
+        self._inboxes: list[SimpleQueue[Begin | Task | None]] = []
+        # Replies do not go through the queue: a Ctrl-C just after `get` would lose one.
+        self._arrivals: deque[tuple[int, Reply]] = deque()
+        self._bell: SimpleQueue[None] = SimpleQueue()
+        self._death: tuple[int, str] | None = None
+        self._threads: list[threading.Thread] = []
+        try:
+            for worker in range(self.size):
+                self._start(worker, _own_work(work), assignment.key[0] + worker)
+        except BaseException:
+            self.stop()
+            raise
+
+    def wait(self, worker: int | None, seconds: float) -> bool:
+        if not self._arrivals:
+            with contextlib.suppress(Empty):
+                self._bell.get(timeout=seconds)
+        while not self._bell.empty():
+            self._bell.get()
+        self.in_flux = True
+        while self._arrivals:
+            self._file(*self._arrivals.popleft())
+        self.in_flux = False
+        return self._death is None
+
+    def find_dead(self) -> tuple[int, str] | None:
+        if self._death is not None:
+            self.wait(None, 0)
+        return self._death
+
+    def pack(self, worker: int, order: Begin | Task | None) -> Any:
+        return order
+
+    def send(self, worker: int, packed: Any) -> None:
+        self._inboxes[worker].put(packed)
+
+    def _stop(self, grace: float) -> None:
+        """A thread cannot be killed: one that is stuck ends when its sample returns."""
+        deadline = monotonic() + grace
+        for inbox in self._inboxes:
+            inbox.put(None)
+        for thread in self._threads:
+            if thread is not threading.current_thread():
+                thread.join(max(0, deadline - monotonic()))
+        self._arrivals.clear()
+
+    def _start(self, worker: int, work: Work, seed: int) -> None:
+        self._inboxes.append(SimpleQueue())
+        info = WorkerInfo(worker, self.size, seed, work.dataset)
+        thread = threading.Thread(
+            target=self._run, args=(work, info), name=f"stoker-worker-{worker}", daemon=True
+        )
+        thread.start()
+        self._threads.append(thread)
+
+    def _run(self, work: Work, info: WorkerInfo) -> None:
+        enter_worker_thread(info)
+        inbox = self._inboxes[info.id]
+        try:
+            shift = Shift(is_iterable(work.dataset))
+            with shift.setting_up():
+                shift.set_up(work, info.id, self._engine, self._plan, owns_dataset=False)
+            while True:
+                message = inbox.get()
+                if self.stopped:
+                    return
+                if isinstance(message, Begin):
+                    shift.begin(message)
+                else:
+                    self._arrivals.append((info.id, _reply(shift, info.id, message)))
+                    self._bell.put(None)
+        except BaseException as error:
+            self._death = info.id, f"loader worker {info.id} was ended by {error!r}"
+            self._bell.put(None)
+
+
+def _reply(shift: Shift, worker: int, task: Task | None) -> Reply:
+    result, times, signs = shift.answer(task)
+    if isinstance(result, Exception):
+        story = story_of(result, worker, task)
+        return Reply(functools.partial(_throw, [result], story), times, signs)
+    return Reply(None if result is None else lambda: result, times, signs)
+
+
+def _throw(errors: list[Exception], story: str) -> Outcome:
+    """Takes the error out of the list, so that the frames of its traceback do not hold it."""
+    raise_with_story(errors.pop(), story)
+
+
+def _own_work(work: Work) -> Work:
+    """A stream gets a shallow copy if a hook may give it its share, or it is its own iterator."""
+    dataset = work.dataset
+    if is_iterable(dataset) and (work.worker_init_fn or hasattr(type(dataset), "__next__")):
+        return dataclasses.replace(work, dataset=copy.copy(dataset))
+    return work

@@ -1,0 +1,1 @@
+"""Makes one batch from its indices, wherever an executor runs it."""

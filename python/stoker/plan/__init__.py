@@ -1,0 +1,1 @@
+"""Decides what runs for a loader, natively or in Python, and where."""

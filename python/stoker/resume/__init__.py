@@ -1,0 +1,1 @@
+"""Saves where a loader stands, and goes on from there."""

@@ -1,0 +1,122 @@
+"""Batches of sequences of similar length."""
+
+import heapq
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from stoker import _core
+from stoker.checks import integer_at_least, vector_of_lengths
+from stoker.samplers import orders
+from stoker.samplers.epochs import AdvancingSampler
+
+# Lengths this close count as equal, so that batches get new members in each epoch.
+_BUCKET_GROWTH = 1.03
+
+
+class BucketBatchSampler(AdvancingSampler[list[int]]):
+    """A `batch_sampler` that groups similar lengths, so that little padding is needed.
+
+    Each sample comes once in an epoch, and the number of batches is the same in every epoch and on
+    every rank. Each pass is a new epoch, unless `set_epoch` is used.
+
+    Args:
+        lengths: Each sample's length, such as `Ragged.lengths`.
+        batch_size: The most samples in a batch.
+        max_tokens: The most that a batch's size times its longest length may be.
+        shuffle: If false, batches come from the longest to the shortest.
+        drop_last: Leave out a few random samples so that all batches have `batch_size`.
+        seed: Must be the same on all ranks.
+        num_replicas, rank: Given either, this rank's share is yielded.
+    """
+
+    def __init__(
+        self,
+        lengths: Any,
+        batch_size: int | None = None,
+        max_tokens: int | None = None,
+        *,
+        shuffle: bool = True,
+        drop_last: bool = False,
+        seed: int = 0,
+        num_replicas: int | None = None,
+        rank: int | None = None,
+    ) -> None:
+        super().__init__(seed, num_replicas, rank)
+        if batch_size is None and max_tokens is None:
+            raise ValueError("give batch_size, max_tokens or both")
+        if drop_last and max_tokens is not None:
+            raise ValueError("drop_last cannot be used with max_tokens, whose batches vary in size")
+        self.lengths = vector_of_lengths(lengths)
+        self.batch_size = (
+            None if batch_size is None else integer_at_least(1, "batch_size", batch_size)
+        )
+        self.max_tokens = (
+            None if max_tokens is None else integer_at_least(1, "max_tokens", max_tokens)
+        )
+        self.shuffle = shuffle
+        self.drop_last = drop_last
+        # Negative, so that sorting puts the longest first.
+        self._buckets = -(np.log1p(self.lengths, dtype=np.float64) / np.log(_BUCKET_GROWTH)).astype(
+            np.int16
+        )
+        self._cuts = self._even_out(self._cut())
+
+    def __iter__(self) -> Iterator[list[int]]:
+        return (batch.tolist() for batch in self._blocks())
+
+    def __len__(self) -> int:
+        return (len(self._cuts) - 1) // self.num_replicas
+
+    def _cut(self) -> list[int]:
+        """Where batches begin and end in the sorted order, whatever the order within a bucket."""
+        count = len(self.lengths)
+        if self.max_tokens is None:
+            assert self.batch_size is not None
+            count -= count % (self.batch_size * self.num_replicas) if self.drop_last else 0
+            return [*range(0, count, self.batch_size), count]
+        if count and self.lengths.max() > self.max_tokens:
+            index = self.lengths.argmax()
+            raise ValueError(
+                f"sample {index} has length {self.lengths[index]}, over "
+                f"max_tokens={self.max_tokens}"
+            )
+        order = np.argsort(self.lengths)[::-1]
+        buckets = self._buckets[order]
+        longest = self.lengths[order[np.searchsorted(buckets, buckets)]]
+        cuts = [0]
+        while cuts[-1] < count:
+            size = min(self.max_tokens // max(int(longest[cuts[-1]]), 1), self.batch_size or count)
+            cuts.append(min(cuts[-1] + size, count))
+        return cuts
+
+    def _even_out(self, cuts: list[int]) -> list[int]:
+        """Halves the largest batches until the ranks can have the same number."""
+        largest = [(start - stop, start) for start, stop in itertools.pairwise(cuts)]
+        heapq.heapify(largest)
+        for _ in range(-len(largest) % self.num_replicas):
+            negative_size, start = heapq.heappop(largest)
+            half = -negative_size // 2
+            if half == 0:
+                raise ValueError(
+                    f"{len(self.lengths)} samples in batches of one cannot be shared evenly by "
+                    f"{self.num_replicas} ranks: allow larger batches, or use drop_last"
+                )
+            heapq.heappush(largest, (-half, start))
+            heapq.heappush(largest, (negative_size + half, start + half))
+        return [*sorted(start for _, start in largest), cuts[-1]]
+
+    def _order(self, seed: int) -> orders.Blocks:
+        twister = _core.Twister(seed)
+
+        def arrange(count: int) -> orders.Block:
+            return twister.permutation(count).take(count) if self.shuffle else np.arange(count)
+
+        samples = arrange(len(self.lengths))[: self._cuts[-1]]
+        samples = samples[np.argsort(self._buckets[samples], kind="stable")]
+        # Neighbouring batches go to the ranks at the same step, so that none waits for another.
+        for step in arrange(len(self)).tolist():
+            batch = step * self.num_replicas + self.rank
+            yield samples[self._cuts[batch] : self._cuts[batch + 1]]

@@ -1,0 +1,75 @@
+"""What samplers share whose order follows from a seed and an epoch number."""
+
+import hashlib
+import operator
+from collections.abc import Callable
+from typing import TypeVar
+
+from stoker.ranks import resolve_rank
+from stoker.samplers import orders
+from stoker.samplers.basic import Sampler
+from stoker.warn import warn
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+class EpochSampler(Sampler[T_co]):
+    shuffle = True
+    epoch = 0
+    # The epoch of the last pass, and how many more may start on it unwarned.
+    _last_epoch: int | None = None
+    _starts_left = 0
+    _warned = False
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the epoch whose order the next pass has."""
+        self.epoch = epoch
+        self._last_epoch = None
+
+    def _watch_for_repeats(self, blocks: orders.Blocks) -> orders.Blocks:
+        epoch = self.epoch
+        # One pass that was broken off is taken for a peek, and more for epochs of a few steps.
+        self._starts_left = self._starts_left - 1 if epoch == self._last_epoch else 1
+        self._last_epoch = epoch
+        if self.shuffle and self._starts_left < 0 and not self._warned:
+            self._warned = True
+            warn(
+                f"{type(self).__name__} repeats the order of epoch {epoch}: call "
+                "sampler.set_epoch(epoch) before each epoch"
+            )
+        yield from blocks
+        if epoch == self._last_epoch:
+            self._starts_left = 0
+
+
+class AdvancingSampler(EpochSampler[T_co]):
+    """Goes on to the next epoch by itself, until `set_epoch` is first called."""
+
+    def __init__(self, seed: int, num_replicas: int | None, rank: int | None) -> None:
+        asked = num_replicas is not None or rank is not None
+        self.rank, self.num_replicas = resolve_rank(rank, num_replicas) if asked else (0, 1)
+        self.seed = operator.index(seed)
+        self._advances = True
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the epoch whose order the passes from now on have."""
+        super().set_epoch(epoch)
+        self._advances = False
+
+    def _order(self, seed: int) -> orders.Blocks:
+        raise NotImplementedError
+
+    def _blocks(self) -> orders.Blocks:
+        return self._one_pass(self._order)
+
+    def _one_pass(self, order_of: Callable[[int], orders.Blocks]) -> orders.Blocks:
+        # Hashed, since seed + epoch would make one run's second epoch another's first.
+        key = hashlib.blake2b(f"{self.seed} {self.epoch}".encode(), digest_size=8)
+        order = order_of(int.from_bytes(key.digest()))
+        if self._advances and self.num_replicas == 1:
+            self.epoch += 1
+            yield from order
+        else:
+            # Only a whole pass counts, so that one rank's peek does not put it out of step.
+            yield from self._watch_for_repeats(order)
+            self.epoch += self._advances

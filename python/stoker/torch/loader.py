@@ -1,0 +1,137 @@
+"""The loader that yields tensors."""
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from multiprocessing.context import BaseContext
+from typing import Any, TypeVar
+
+from torch.utils import data
+
+from stoker.epoch import Epoch
+from stoker.face import Face
+from stoker.generator import Generator
+from stoker.interop import private
+from stoker.interop.collation import TensorRules, overrides_basic_types
+from stoker.interop.tensors import to_tensor
+from stoker.options import check_options, read_settings
+from stoker.plan.planner import Plan, make_plan, pads_natively
+from stoker.plan.settings import Settings
+from stoker.samplers.random import RandomSampler
+from stoker.torch import pinning, samplers, streams
+from stoker.warn import warn
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+class DataLoader(Face, data.DataLoader[T_co]):
+    """torch's `DataLoader`, which runs natively wherever it can. `explain()` says where that is.
+
+    `worker_mode`, `on_error`, `max_errors` and `cache` are those of `stoker.DataLoader`.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int | None = 1,
+        shuffle: bool | None = None,
+        sampler: Iterable[Any] | None = None,
+        batch_sampler: Iterable[Any] | None = None,
+        num_workers: int = 0,
+        collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], None] | None = None,
+        multiprocessing_context: str | BaseContext | None = None,
+        generator: Any = None,
+        *,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+        pin_memory_device: str = "",
+        in_order: bool = True,
+        worker_mode: str = "auto",
+        on_error: str = "raise",
+        max_errors: int | None = 100,
+        cache: int | str | None = None,
+    ) -> None:
+        for each in (sampler, batch_sampler, getattr(batch_sampler, "sampler", None)):
+            samplers.adopt(each)
+        # Unbatched indices are not drawn by the core, and torch cannot draw from this generator.
+        if shuffle and batch_size is None and sampler is None and isinstance(generator, Generator):
+            shuffle, sampler = None, RandomSampler(dataset, generator=generator)
+        super().__init__(
+            streams.for_torch(dataset),
+            batch_size,
+            shuffle,
+            sampler,
+            batch_sampler,
+            num_workers,
+            collate_fn,
+            pin_memory,
+            drop_last,
+            timeout,
+            worker_init_fn,
+            multiprocessing_context,
+            generator,
+            prefetch_factor=prefetch_factor,
+            persistent_workers=persistent_workers,
+            pin_memory_device=pin_memory_device,
+            # Before 2.6 torch lacks this argument.
+            **({} if in_order else {"in_order": False}),
+        )
+        # Lightning rebuilds a loader from the attributes that are named as its arguments.
+        self.in_order = in_order
+        self.worker_mode = worker_mode
+        self.on_error = on_error
+        self.max_errors = max_errors
+        self.cache = cache
+        check_options(self)
+        self._driver = self._new_driver()
+
+    def __iter__(self) -> Any:
+        reason = self._why_torch_iterates()
+        if reason is None:
+            return self._get_iterator()
+        if self.worker_mode == "native":
+            raise ValueError(f"worker_mode='native' allows no Python, but {reason}")
+        if (
+            private.MISSING
+            or self.worker_mode == "thread"
+            or self.on_error != "raise"
+            or self.cache
+        ):
+            warn(f"{reason}. stoker's own options have no effect")
+        return super().__iter__()
+
+    def explain(self) -> Plan:
+        """What the next epoch will run natively, what in Python and why, and where."""
+        if reason := self._why_torch_iterates():
+            mode = "process" if self.num_workers else "inline"
+            return Plan(None, (reason,), mode, self.num_workers or 1)
+        return make_plan(self._settings())
+
+    def _get_iterator(self) -> Any:
+        if self._why_torch_iterates():
+            return super()._get_iterator()
+        settings, pins = self._settings(), pinning.can_pin(self)
+        work = settings.work
+        # The user's code never gets a pinned buffer: torch could not track a copy from its views.
+        fills = pins and work.batched and (work.collate_fn is None or pads_natively(work))
+        self._driver.make_engine = pinning.engine_maker(fills)
+        # torch's function copies only what was not made in pinned memory, and calls custom methods.
+        return Epoch.begin(self._driver, settings, private.pin_batch if pins else None)
+
+    def _settings(self) -> Settings:
+        wrap = pinning.to_lent_tensor if self.pin_memory else to_tensor
+        rules = TensorRules(wrap, keeps_bfloat16=self.collate_fn is data.default_collate)
+        collate = None if overrides_basic_types() else data.default_collate
+        settings = read_settings(self, rules, (collate, data.default_convert))
+        work = dataclasses.replace(settings.work, dataset=streams.for_stoker(self.dataset))
+        return dataclasses.replace(settings, work=work)
+
+    def _why_torch_iterates(self) -> str | None:
+        if private.MISSING:
+            return f"this version of torch lacks {private.MISSING[0]}, so its own iterator runs"
+        if isinstance(self.dataset, data.IterDataPipe | data.MapDataPipe):
+            return "a DataPipe runs in torch's own iterator"
+        return None

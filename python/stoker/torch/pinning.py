@@ -1,0 +1,64 @@
+"""Batches in pinned memory."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from stoker import _core
+from stoker.driver import EngineMaker, pooled_engine
+from stoker.interop.tensors import to_tensor
+from stoker.warn import warn
+
+# A smaller field is copied in less time than a thread of the core needs to get the GIL.
+_MIN_LENT_BYTES = 64 << 10
+
+
+def can_pin(loader: Any) -> bool:
+    """Whether the loader's batches are to be pinned. It warns where torch does."""
+    if not loader.pin_memory:
+        return False
+    if loader.pin_memory_device:
+        warn(
+            f"pin_memory_device is deprecated: {loader.pin_memory_device!r} is ignored in favour "
+            "of the current accelerator"
+        )
+    accelerator = torch.accelerator.is_available() and torch.accelerator.current_accelerator()
+    # Both messages begin as torch's do, so that users' warning filters still match.
+    if not accelerator:
+        warn("'pin_memory' argument is set as true but no accelerator is found: nothing is pinned")
+    elif accelerator.type == "mps":
+        warn("'pin_memory' argument is set as true but not supported on MPS: nothing is pinned")
+    else:
+        return True
+    return False
+
+
+@dataclass(frozen=True)
+class _PinnedEngines:
+    """Makes engines whose buffers come from torch's pinned allocator."""
+
+    device: int
+
+    def __call__(self, threads: int, cache_bytes: int) -> _core.Engine:
+        return _core.Engine(threads, self._lend, _MIN_LENT_BYTES, cache_bytes)
+
+    def _lend(self, size: int) -> NDArray[np.uint8]:
+        # The core's threads start on device 0, where no other rank should open a context.
+        with torch.accelerator.device_index(self.device):
+            return torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=True).numpy()
+
+
+def engine_maker(pinned: bool) -> EngineMaker:
+    return _PinnedEngines(torch.accelerator.current_device_index()) if pinned else pooled_engine
+
+
+def to_lent_tensor(array: NDArray[Any]) -> torch.Tensor:
+    """As `to_tensor`, but a lent buffer keeps its storage, by which torch tracks copies from it."""
+    tensor, lender = to_tensor(array), getattr(array.base, "base", None)
+    if not isinstance(lender, torch.Tensor):
+        return tensor
+    offset = (tensor.data_ptr() - lender.data_ptr()) // array.itemsize
+    return tensor.new_empty(0).set_(lender.untyped_storage(), offset, tensor.shape, tensor.stride())

@@ -1,0 +1,45 @@
+"""Crops, pads and erasing, which only move values."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from stoker.transforms.arrays.values import per_channel
+from stoker.transforms.forms import Array
+
+
+def _stored(values: Array, dtype: np.dtype[Any]) -> Array:
+    # Negative floats wrap around in an unsigned type only by way of a signed one.
+    return (values.astype(np.int64) if dtype.kind == "u" else values).astype(dtype)
+
+
+def crop(image: Array, top: int, left: int, height: int, width: int) -> Array:
+    """A view of the rectangle."""
+    return image[..., top : top + height, left : left + width]
+
+
+def pad(image: Array, margins: Sequence[int], fill: Sequence[float], border: Any) -> Array:
+    """Adds margins: left, top, right and bottom."""
+    left, top, right, bottom = margins
+    if border != "constant":
+        return np.pad(image, [(0, 0)] * (image.ndim - 2) + [(top, bottom), (left, right)], border)
+    *leading, height, width = image.shape
+    padded = np.empty((*leading, top + height + bottom, left + width + right), image.dtype)
+    padded[...] = _stored(per_channel(fill, image, "fill"), image.dtype)
+    crop(padded, top, left, height, width)[...] = image
+    return padded
+
+
+def erase(
+    image: Array, top: int, left: int, height: int, width: int, paint: Sequence[float] | int
+) -> Array:
+    """Covers the rectangle with values, or with noise from a seed."""
+    if isinstance(paint, int):
+        shape = image.shape[-3], height, width
+        values = np.random.default_rng(paint).standard_normal(shape, np.float32)
+    else:
+        values = per_channel(paint, image, "value")
+    erased = image.copy()
+    crop(erased, top, left, height, width)[...] = _stored(values, image.dtype)
+    return erased

@@ -1,0 +1,101 @@
+"""Affine maps as torch's `grid_sample` does them. Points count from the middle of the image."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from stoker.transforms.arrays.values import as_float, per_channel, rounded
+from stoker.transforms.forms import Array
+
+Point = Sequence[float]
+
+
+def affine(
+    image: Array,
+    angle: float,
+    translate: Point,
+    scale: float,
+    shear: Point,
+    name: str,
+    fill: Sequence[float] | None,
+    center: Point | None,
+) -> Array:
+    """Shears, scales, turns clockwise and shifts."""
+    slant_x, slant_y = np.tan(np.radians(shear))
+    unshear = np.array([[1 + slant_x * slant_y, slant_x], [slant_y, 1]])
+    linear = unshear @ _turn(-angle) / scale
+    pivot = _pivot(image, center)
+    return _sample(
+        image, linear, pivot - linear @ (pivot + translate), image.shape[:-3:-1], name, fill
+    )
+
+
+def rotate(
+    image: Array,
+    angle: float,
+    name: str,
+    expand: bool,
+    center: Point | None,
+    fill: Sequence[float] | None,
+) -> Array:
+    """Turns anticlockwise."""
+    linear, pivot = _turn(angle), _pivot(image, center)
+    offset = pivot - linear @ pivot
+    size = np.array(image.shape[:-3:-1])
+    if expand:
+        reach = np.abs(linear) @ size / 2
+        # Rounding errors must not add a row.
+        low, high = (np.trunc((offset + size / 2 + side * reach) * 1e4) / 1e4 for side in (-1, 1))
+        size = (np.ceil(high) - np.floor(low)).astype(int)
+    return _sample(image, linear, offset, size.tolist(), name, fill)
+
+
+def _turn(degrees: float) -> Array:
+    sin, cos = math.sin(math.radians(degrees)), math.cos(math.radians(degrees))
+    return np.array([[cos, -sin], [sin, cos]])
+
+
+def _pivot(image: Array, center: Point | None) -> Array:
+    return np.zeros(2) if center is None else np.array(center) - np.array(image.shape[:-3:-1]) / 2
+
+
+def _sample(
+    image: Array,
+    linear: Array,
+    offset: Array,
+    size: Sequence[int],
+    name: str,
+    fill: Sequence[float] | None,
+) -> Array:
+    height, width = image.shape[-2:]
+    across, down = (np.arange(side) - (side - 1) / 2 for side in size)
+    x, y = (
+        row[0] * across + row[1] * down[:, None] + shift + (side - 1) / 2
+        for row, shift, side in zip(linear, offset, (width, height), strict=True)
+    )
+    flat = image.reshape(*image.shape[:-2], -1)
+    color = per_channel(fill or 0, image, "fill")
+
+    def gather(x: Array, y: Array) -> tuple[Array, Array]:
+        inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+        return flat.take((y * width + x).astype(np.intp), -1, mode="clip"), inside
+
+    if name == "nearest":
+        values, inside = gather(np.rint(x), np.rint(y))
+        return np.where(inside, values, rounded(color, image.dtype))
+    if name != "bilinear":
+        raise ValueError(
+            f"arrays and tensors are warped with nearest or bilinear interpolation, not {name}"
+        )
+    flat = as_float(flat)
+    result, coverage = np.zeros((*image.shape[:-2], *x.shape), flat.dtype), np.zeros(x.shape)
+    for column in (np.floor(x), np.floor(x) + 1):
+        for row in (np.floor(y), np.floor(y) + 1):
+            values, inside = gather(column, row)
+            weight = (1 - abs(x - column)) * (1 - abs(y - row)) * inside
+            result += values * weight.astype(flat.dtype)
+            coverage += weight
+    if fill is not None:
+        result = result * coverage + color * (1 - coverage)
+    return rounded(result, image.dtype)

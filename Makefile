@@ -1,0 +1,81 @@
+# Needs Python 3.11 or later, Rust and a C compiler. Everything else goes into $(VENV).
+PYTHON ?= python3
+VENV ?= .venv
+# A version that uv finds or fetches, or the path of an interpreter.
+FREE_THREADED ?= 3.14t
+
+BIN := $(abspath $(VENV))/bin
+# With the default shell, make 3.81 looks for commands on the PATH that it started with.
+SHELL := bash
+export PATH := $(BIN):$(PATH)
+export VIRTUAL_ENV := $(abspath $(VENV))
+export PYO3_PYTHON := $(BIN)/python
+# maturin refuses to choose between two environments, and PYTHONPATH could hide the fresh build.
+unexport CONDA_PREFIX PYTHONPATH
+
+# A group is installed again only when the project's requirements change.
+REQUIREMENTS := $(firstword $(shell cksum pyproject.toml))
+group = $(VENV)/.$(1)-$(REQUIREMENTS)
+
+# Zig links against an old glibc, whichever this machine has.
+ifeq ($(shell uname),Linux)
+PORTABLE := --zig --compatibility manylinux2014 --auditwheel check
+endif
+BUILD_WHEEL := maturin build --release --locked --strip $(PORTABLE)
+
+.PHONY: demo build test lint wheel test-installs test-free-threaded bench soak
+.NOTPARALLEL:
+
+demo: build
+	python examples/demo.py
+
+build: $(call group,build) $(BIN)/nasm
+	maturin develop --release --locked --uv
+
+test: lint
+	cargo test --locked
+	pytest $(ARGS)
+
+lint: $(call group,test) build
+	cargo fmt --check
+	cargo clippy --locked --all-targets --features python -- -D warnings
+	ruff check
+	ruff format --check
+	mypy
+	python -m mypy.stubtest stoker._core
+	python scripts/notices.py --check
+
+wheel: $(call group,wheel) $(BIN)/nasm
+	rm -f dist/stoker-*
+	$(BUILD_WHEEL) --out dist
+	maturin sdist --out dist
+
+test-installs: $(call group,test) build wheel
+	pytest tests/installs $(ARGS)
+
+test-free-threaded: OTHER := $(abspath $(VENV))/free-threaded
+test-free-threaded: $(call group,wheel) $(BIN)/nasm
+	uv venv --quiet --clear --python $(FREE_THREADED) $(OTHER)
+	$(BUILD_WHEEL) --interpreter $(OTHER)/bin/python --out $(OTHER)
+	uv pip install --quiet --python $(OTHER) --group test $(OTHER)/*.whl
+	$(OTHER)/bin/python -W error::RuntimeWarning tests/installs/main_job.py
+	$(OTHER)/bin/pytest $(or $(ARGS),tests/loader tests/workers)
+
+bench: $(call group,bench) build
+	python benches/run.py $(ARGS)
+
+soak: $(call group,test-core) build
+	python scripts/soak.py $(ARGS)
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	python -m pip install --quiet uv
+
+# Cargo would keep a libjpeg-turbo that was built before nasm came.
+$(BIN)/nasm: | $(BIN)/uv
+	scripts/fetch-nasm.sh $(BIN)
+	if [ -x $@ ]; then cargo clean --quiet --release --package turbojpeg-sys; fi
+
+$(VENV)/.%-$(REQUIREMENTS): | $(BIN)/uv
+	uv pip install --quiet --compile-bytecode --group $*
+	touch $@

@@ -1,7 +1,7 @@
 """Keeps track of the tensors whose memory the core reads.
 
-`share_memory_`, which torch also calls to send a tensor to a spawned process, moves a tensor's data
-and frees the old place. Holding the tensor does not prevent that.
+`share_memory_`, which torch also calls to send a tensor to a spawned process, moves a tensor's
+data. Later edits go to the new place, so the core must follow.
 """
 
 import contextlib

@@ -166,7 +166,7 @@ def _remap(
 
 
 class TensorPart:
-    """Holds no array: `share_memory_` moves a tensor's data, and frees what arrays point to."""
+    """Holds no array: `share_memory_` moves a tensor's data, and leaves its arrays behind."""
 
     path = None
 
@@ -186,7 +186,10 @@ class TensorPart:
 
     @property
     def array(self) -> NDArray[Any]:
-        array: NDArray[Any] = functools.reduce(operator.getitem, self._indices, self.tensor.numpy())
+        from stoker.interop.sharing import lasting_array
+
+        whole = lasting_array(self.tensor)
+        array: NDArray[Any] = functools.reduce(operator.getitem, self._indices, whole)
         return array
 
 

@@ -7,7 +7,8 @@ from torch.utils import data
 
 from stoker.datasets.array import array_in_memory
 from stoker.datasets.loans import borrow
-from stoker.interop.tensors import is_plain, to_bits, to_tensor
+from stoker.interop.sharing import lasting_array
+from stoker.interop.tensors import is_plain, to_tensor
 from stoker.plan import describe
 from stoker.plan.layout import Node, NotNativeError
 
@@ -26,7 +27,7 @@ def _read_tensor(tensor: torch.Tensor, tensors: bool) -> Node:
             "a tensor is sparse, on a device, needs gradients, has a conjugate bit or a rare dtype"
         )
     borrow(tensor)
-    rows = array_in_memory(to_bits(tensor))._leaf(tensors=False)
+    rows = array_in_memory(lasting_array(tensor))._leaf(tensors=False)
     form = "bfloat16" if tensor.dtype is torch.bfloat16 else "tensor"
     return dataclasses.replace(rows, form=form, present=to_tensor)
 

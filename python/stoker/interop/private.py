@@ -42,6 +42,18 @@ pin_batch: Callable[[Any], Any] = _find("torch.utils.data._utils.pin_memory", "p
 # Pinning needs this, which came with torch 2.8. Nothing older has been compared with.
 _find("torch", "accelerator.device_index")
 
+# The methods that move a storage to shared memory, each with the one that allocates there.
+SHARING_METHODS = {
+    "_share_fd_cpu_": "_new_using_fd_cpu",
+    "_share_filename_cpu_": "_new_using_filename_cpu",
+}
+SWAP_METHOD = "_swap_data_ptr_"
+# False for an older torch, which still serves for everything else.
+CAN_OUTLAST_SHARING = all(
+    hasattr(torch.UntypedStorage, name)
+    for name in (SWAP_METHOD, *SHARING_METHODS, *SHARING_METHODS.values())
+)
+
 # The loader overrides this.
 _find("torch.utils.data", "DataLoader._get_iterator")
 

@@ -9,6 +9,7 @@ mod origin;
 mod paths;
 mod raster;
 pub mod scan;
+mod scratch;
 pub mod transform;
 mod with_paths;
 

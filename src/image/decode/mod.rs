@@ -7,7 +7,6 @@ mod jpeg;
 mod orientation;
 mod pixels;
 mod png;
-mod scratch;
 mod webp;
 
 use std::panic::catch_unwind;
@@ -17,10 +16,10 @@ pub use jpeg::{SeekIndex, has_simd as jpeg_has_simd};
 
 use super::{Mode, Raster, Rect, Size, Source, View};
 use crate::error::{Error, Result};
+use crate::image::scratch::Scratch;
 use jpeg::{Jpeg, Seeker};
 use orientation::Orientation;
 use pixels::{Layout, Pixels};
-use scratch::Scratch;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Options {

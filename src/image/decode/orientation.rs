@@ -1,7 +1,7 @@
 //! The EXIF orientation: reading it, and turning pixels upright.
 
-use super::scratch::Scratch;
 use crate::error::Result;
+use crate::image::scratch::Scratch;
 use crate::image::{Mode, Rect, Size, View};
 
 const ORIENTATION_TAG: usize = 0x0112;

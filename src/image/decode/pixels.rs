@@ -1,7 +1,7 @@
 //! Pixels as a decoder leaves them, and Pillow's conversions from there.
 
-use super::scratch::Scratch;
 use crate::error::{Error, Result};
+use crate::image::scratch::Scratch;
 use crate::image::transform::luma;
 use crate::image::{Mode, Rect, View};
 
@@ -48,7 +48,7 @@ pub struct Pixels {
 impl Pixels {
     pub fn new(area: Rect, layout: Layout) -> Result<Self> {
         let length = area.size().area().checked_mul(layout.bytes());
-        let data = Scratch::new(length.ok_or(Error::Memory(usize::MAX))?)?;
+        let data = Scratch::misaligned(length.ok_or(Error::Memory(usize::MAX))?)?;
         Ok(Self { data, area, layout })
     }
 

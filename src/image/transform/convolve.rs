@@ -7,9 +7,9 @@ use super::blend::blend;
 use super::op::Border;
 use super::pad::inside;
 use super::picture::{Flips, Picture};
-use super::scratch::Scratch;
 use super::simd::{rounded, vectorised};
 use crate::error::Result;
+use crate::image::scratch::Scratch;
 use crate::image::{Size, View};
 
 /// Blends an L or RGB picture with its 3×3 smoothing. The outermost pixels stay as they are.

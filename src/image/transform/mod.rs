@@ -33,7 +33,6 @@ mod picture;
 mod pipeline;
 mod policy;
 mod resize;
-mod scratch;
 mod simd;
 mod step;
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Pixels between two operations.
 
-use super::scratch::Scratch;
 use crate::error::{Error, Result};
+use crate::image::scratch::Scratch;
 use crate::image::{Mode, Size, View};
 
 const MAX_SIDE: usize = 1 << 24;

@@ -10,10 +10,10 @@
 use std::arch::x86_64::*;
 
 use super::super::picture::Picture;
-use super::super::scratch::Scratch;
 use super::super::simd::has_avx2;
 use super::taps::{PRECISION, Taps};
 use crate::error::Result;
+use crate::image::scratch::Scratch;
 use crate::image::{Mode, Size, View};
 
 const LOW_BITS: i32 = 11;

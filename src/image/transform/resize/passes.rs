@@ -1,9 +1,9 @@
 //! The passes of a resize, in portable code.
 
 use super::super::picture::Picture;
-use super::super::scratch::Scratch;
 use super::taps::{PRECISION, Taps};
 use crate::error::Result;
+use crate::image::scratch::Scratch;
 use crate::image::{Mode, Size, View};
 
 const HALF: i32 = 1 << (PRECISION - 1);

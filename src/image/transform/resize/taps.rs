@@ -3,9 +3,9 @@
 use std::f64::consts::PI;
 
 use super::super::op::Filter;
-use super::super::scratch::Scratch;
 use crate::error::Result;
 use crate::image::Mode;
+use crate::image::scratch::Scratch;
 
 /// Fractional bits of a weight for 8-bit pixels.
 pub const PRECISION: u32 = 22;

@@ -1,6 +1,5 @@
 """The iterator of a loader of either face."""
 
-from collections.abc import Callable
 from time import perf_counter
 from typing import Any, Self
 
@@ -15,7 +14,6 @@ class Epoch:
     """One pass over a loader. Dropping it stops its work."""
 
     _executor: Executor | None = None
-    _finish: Callable[[Any], Any] | None = None
 
     def __init__(self, driver: Driver, settings: Settings) -> None:
         self._driver = driver
@@ -23,28 +21,25 @@ class Epoch:
         driver.epochs.add(self)
 
     @classmethod
-    def begin(
-        cls, driver: Driver, settings: Settings, finish: Callable[[Any], Any] | None = None
-    ) -> Self:
-        """Persistent workers serve one iterator, which each `iter()` restarts, as in torch.
-
-        Each batch goes through `finish` on its way to the loop.
-        """
+    def begin(cls, driver: Driver, settings: Settings) -> Self:
+        """Persistent workers serve one iterator, which each `iter()` restarts, as in torch."""
         epoch: Self | None = (
             next(iter(driver.epochs), None) if settings.persistent_workers else None
         )
         if epoch is None:
-            epoch = cls(driver, settings)
-        else:
-            epoch.restart(settings)
-        epoch._finish = finish
+            return cls(driver, settings)
+        epoch.restart(settings)
         return epoch
 
     def restart(self, settings: Settings) -> None:
         started = perf_counter()
         self.close()
         self._settings = settings
-        self._executor = self._driver.execute(self._driver.assign(settings))
+        assignment = self._driver.assign(settings)
+        self._executor = self._driver.execute(assignment)
+        # The schedule of Python workers does it sooner.
+        has_workers = assignment.plan.worker_mode in ("process", "thread")
+        self._finish = None if has_workers else settings.finish
         self._last_delivery = perf_counter()
         self._driver.tally.elapsed += self._last_delivery - started
         self._driver.tally.waited += self._last_delivery - started

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils import data
 
 import stoker
-from stoker.torch import DataLoader
+from stoker.torch import DataLoader, StatefulDataLoader
 from torch_face.comparing import assert_same
 
 PIXELS = torch.rand(12, 20_000)
@@ -37,6 +38,7 @@ class Allocator:
     def pin(self, tensor):
         if self.is_pinned(tensor):
             return tensor
+        assert self.current.device == DEVICE
         self.copied.append(tensor.shape)
         return self._note(tensor.clone())
 
@@ -51,9 +53,9 @@ class Allocator:
 
     @contextlib.contextmanager
     def on_device(self, index):
-        self.current.device = index
+        before, self.current.device = getattr(self.current, "device", None), index
         yield
-        del self.current.device
+        self.current.device = before
 
     def _note(self, tensor):
         addresses = range(tensor.data_ptr(), tensor.data_ptr() + tensor.nbytes)
@@ -126,6 +128,57 @@ def test_a_custom_method_is_called_and_its_tensors_are_tracked(allocator):
     batches = list(loader)
     assert_same(batches, [{"pixels": row} for row in PIXELS[3::4]])
     assert all(allocator.tracks(batch["pixels"]) for batch in batches)
+
+
+class SlowToPin:
+    def __init__(self, samples):
+        self.numbers = samples
+
+    def pin_memory(self):
+        end = time.thread_time() + 0.002
+        while time.thread_time() < end:
+            pass
+        if self.numbers == [5]:
+            raise MemoryError("no room for 5")
+        return torch.tensor(self.numbers).pin_memory(), threading.current_thread()
+
+
+@pytest.mark.parametrize("mode", ["process", "thread"])
+@pytest.mark.parametrize("in_order", [True, False])
+def test_slow_pinning_is_done_while_the_loop_works(allocator, mode, in_order):
+    options = {"num_workers": 2, "worker_mode": mode, "in_order": in_order}
+    batches = iter(DataLoader(range(12), collate_fn=SlowToPin, pin_memory=True, **options))
+    numbers, threads = [], set()
+    for _ in range(12):
+        time.sleep(0.05)
+        try:
+            number, thread = next(batches)
+        except MemoryError:
+            numbers.append("failed")
+        else:
+            assert allocator.tracks(number)
+            numbers.append(number.item())
+            threads.add(thread)
+    expected = [*range(5), "failed", *range(6, 12)]
+    assert numbers == expected if in_order else set(numbers) == set(expected)
+    assert len(allocator.copied) == 11
+    assert next(batches, None) is None
+    [helper] = threads - {threading.current_thread()}
+    helper.join(5)
+    assert not helper.is_alive()
+
+
+def test_the_state_does_not_count_a_batch_that_is_pinned_ahead(allocator):
+    def make():
+        return StatefulDataLoader(range(5), num_workers=2, collate_fn=SlowToPin, pin_memory=True)
+
+    first, second = make(), make()
+    batches = iter(first)
+    for _ in range(2):
+        time.sleep(0.1)
+        next(batches)
+    second.load_state_dict(first.state_dict())
+    assert [number.item() for number, _ in second] == [2, 3, 4]
 
 
 @pytest.mark.parametrize("persistent", [False, True])

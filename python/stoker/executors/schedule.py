@@ -10,6 +10,7 @@ from typing import NoReturn
 from stoker.executors import Assignment
 from stoker.executors.crew import CLEAN_UP_SECONDS, GRACE_SECONDS, Carryover, Crew
 from stoker.executors.failure import name_batch
+from stoker.executors.finisher import Finisher
 from stoker.executors.pitfalls import Lookout
 from stoker.fetch.outcome import Outcome, Times
 from stoker.plan.tasks import Task
@@ -30,6 +31,7 @@ class Schedule:
         self._crew = crew
         self._owner = owner
         self._lookout = Lookout(settings, carryover.warned)
+        self._finisher = None if settings.finish is None else Finisher(settings.finish)
         self._times = Times()
         self._tasks: Iterator[Task] | None = (
             itertools.repeat(Task(0, None)) if tasks is None else tasks
@@ -76,7 +78,12 @@ class Schedule:
             crew.in_flux = False
             if signs is not None:
                 self._lookout.note(signs)
-            return open_reply()
+            if self._finisher is None:
+                return open_reply()
+            outcome = self._finisher.complete(open_reply)
+            if self._finisher.is_slow:
+                self._finish_next(self._finisher)
+            return outcome
         raise StopIteration
 
     def take_times(self) -> Times:
@@ -106,6 +113,17 @@ class Schedule:
             else:
                 crew.ask(turns[0], task, packed)
                 pending.append(turns.popleft())
+
+    def _finish_next(self, finisher: Finisher) -> None:
+        """Has the next batch finished meanwhile, if it is here. If not, the loop waits anyway."""
+        worker = self._pending[0] if self._pending else None
+        if not isinstance(worker, int):
+            return
+        replies = self._crew.replies[worker]
+        if not replies:
+            self._crew.wait(worker, 0)
+        if replies and replies[0].open is not None:
+            replies[0] = replies[0]._replace(open=finisher.begin(replies[0].open))
 
     def _retire(self, worker: int) -> None:
         self._crew.abandon_tasks([worker])

@@ -42,3 +42,5 @@ class Settings:
     timeout: float
     in_order: bool
     max_errors: int | None
+    # Each batch goes through this on its way to the loop, in the loader's process on any thread.
+    finish: Callable[[Any], Any] | None = None

@@ -118,8 +118,9 @@ class DataLoader(Face, data.DataLoader[T_co]):
         # The user's code never gets a pinned buffer: torch could not track a copy from its views.
         fills = pins and work.batched and (work.collate_fn is None or pads_natively(work))
         self._driver.make_engine = pinning.engine_maker(fills)
-        # torch's function copies only what was not made in pinned memory, and calls custom methods.
-        return Epoch.begin(self._driver, settings, private.pin_batch if pins else None)
+        if pins:
+            settings = dataclasses.replace(settings, finish=pinning.batch_pinner())
+        return Epoch.begin(self._driver, settings)
 
     def _settings(self) -> Settings:
         wrap = pinning.to_lent_tensor if self.pin_memory else to_tensor

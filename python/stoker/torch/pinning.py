@@ -1,5 +1,6 @@
 """Batches in pinned memory."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from stoker import _core
 from stoker.driver import EngineMaker, pooled_engine
+from stoker.interop import private
 from stoker.interop.tensors import to_tensor
 from stoker.warn import warn
 
@@ -53,6 +55,17 @@ class _PinnedEngines:
 
 def engine_maker(pinned: bool) -> EngineMaker:
     return _PinnedEngines(torch.accelerator.current_device_index()) if pinned else pooled_engine
+
+
+def batch_pinner() -> Callable[[Any], Any]:
+    """It copies only what was not made in pinned memory, and calls custom methods."""
+    device = torch.accelerator.current_device_index()
+
+    def pin(batch: Any) -> Any:
+        with torch.accelerator.device_index(device):
+            return private.pin_batch(batch)
+
+    return pin
 
 
 def to_lent_tensor(array: NDArray[Any]) -> torch.Tensor:

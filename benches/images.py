@@ -86,7 +86,7 @@ def later_epochs(inputs: Inputs, **options: Any) -> Turn:
     return rate_of(lambda: sizes(loader))
 
 
-def cifar(inputs: Inputs, module: str) -> Turn:
+def cifar(inputs: Inputs, module: str, workers: int = WORKERS) -> Turn:
     import torchvision
 
     random, count = np.random.default_rng(0), inputs.count(50_000)
@@ -96,7 +96,7 @@ def cifar(inputs: Inputs, module: str) -> Turn:
     dataset.targets = random.integers(0, 10, count).tolist()
     dataset.transform, dataset.target_transform = recipe(torchvision.transforms, "cifar"), None
     loader = import_module(module).DataLoader(
-        dataset, 128, True, num_workers=WORKERS, persistent_workers=True
+        dataset, 128, True, num_workers=workers, persistent_workers=True
     )
     return rate_of(lambda: sizes(loader))
 

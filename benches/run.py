@@ -9,10 +9,16 @@ import arrays
 import contest
 import images
 import overheads
+import pinned
 import python_datasets
+import scaling
 from inputs import Inputs
 
-WORKLOADS = images.WORKLOADS | arrays.WORKLOADS | python_datasets.WORKLOADS | overheads.WORKLOADS
+WORKLOADS = {
+    name: workload
+    for module in (images, arrays, python_datasets, overheads, scaling, pinned)
+    for name, workload in module.WORKLOADS.items()
+}
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -38,9 +38,9 @@ _leases: weakref.WeakValueDictionary[int, _Lease] = weakref.WeakValueDictionary(
 
 def lasting_array(tensor: torch.Tensor) -> NDArray[Any]:
     """As `to_bits`. After a move it has the values that the tensor had then."""
-    if tensor.is_shared() or not private.CAN_OUTLAST_SHARING:
-        return to_bits(tensor)
     storage = tensor.untyped_storage()
+    if storage.is_shared() or not private.CAN_OUTLAST_SHARING:
+        return to_bits(tensor)
     lease = _leases.get(id(storage)) or _leases.setdefault(id(storage), _Lease(storage))
     owner = array = to_bits(tensor)
     while isinstance(owner, np.ndarray):

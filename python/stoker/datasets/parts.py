@@ -87,8 +87,14 @@ def _address(array: NDArray[Any]) -> int:
 
 def memmap_behind(array: NDArray[Any]) -> "np.memmap[Any, Any] | None":
     """The memmap that was made from the file. Views of it keep its `offset`, wrongly for them."""
-    while isinstance(array.base, np.ndarray):
-        array = array.base
+    while True:
+        base: Any = array.base
+        if not isinstance(base, np.ndarray):
+            # The stride tricks put an object of their own in between, and so does a buffer.
+            base = base.obj if isinstance(base, memoryview) else getattr(base, "base", None)
+        if not isinstance(base, np.ndarray):
+            break
+        array = base
     return array if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap) else None
 
 
@@ -127,9 +133,16 @@ class MemoryPart:
     def __reduce__(self) -> tuple[Any, ...]:
         backing = self._backing
         if backing is None or not _is_still_mapped(backing):
-            return MemoryPart, (self.array,)
+            # NumPy would unpickle it in native byte order, which the owner does not expect.
+            dtype = self.array.dtype
+            raw = self.array.view((np.void, dtype.itemsize)) if dtype.itemsize else self.array
+            return _from_raw, (raw, dtype)
         offset = backing.offset + _address(self.array) - backing.address
         return _remap, (backing.path, offset, self.shape, self.array.strides, self.array.dtype)
+
+
+def _from_raw(raw: NDArray[Any], dtype: np.dtype[Any]) -> MemoryPart:
+    return MemoryPart(raw.view(dtype))
 
 
 def _backing(memmap: "np.memmap[Any, Any] | None") -> _Backing | None:

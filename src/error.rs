@@ -14,6 +14,9 @@ pub enum Error {
     /// `OSError`: a file's contents are not what they should be.
     #[error("{0}")]
     Data(String),
+    /// `OSError`, and no fault of any one sample.
+    #[error("the file was truncated or rewritten after it was opened; open it again")]
+    Rewritten,
     /// `ValueError`
     #[error("{0}")]
     Value(String),

@@ -145,8 +145,7 @@ impl Mapping {
             now.is_ok_and(|now| now.inode == opened.inode && now != opened)
         };
         if self.guard.is_damaged() || self.stamp.is_some_and(rewritten) {
-            let cause = "the file was truncated or rewritten after it was opened; open it again";
-            return Err(Error::Data(cause.into()).in_file(&self.path));
+            return Err(Error::Rewritten.in_file(&self.path));
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 
 use super::decode::Decoder;
 use super::doorway::detached;
+use super::file_name::FileName;
 use super::ndarray::{integers, to_array};
 use super::paths::PyPathList;
 use super::table::PyTable;
@@ -135,6 +136,10 @@ impl PyColumn {
             self.0.sample(row, &mut Stream::keyed(&[seed]))
         })?;
         to_array(block, dtype)
+    }
+
+    fn file(&self, row: i64) -> Option<FileName> {
+        self.0.file(row).map(FileName)
     }
 
     #[getter]

@@ -7,6 +7,7 @@ use pyo3::exceptions::{
 };
 use pyo3::prelude::*;
 
+use super::file_name::FileName;
 use crate::error::Error;
 
 impl From<PyErr> for Error {
@@ -34,11 +35,11 @@ fn convert(error: Error, path: Option<PathBuf>, index: Option<i64>, message: Str
                 let sample = index
                     .map(|index| format!("sample {index}: "))
                     .unwrap_or_default();
-                PyOSError::new_err((number, sample + reason, path.into_os_string()))
+                PyOSError::new_err((number, sample + reason, FileName(path)))
             }
             _ => std::io::Error::new(error.kind(), message).into(),
         },
-        Error::Data(_) => PyOSError::new_err(message),
+        Error::Data(_) | Error::Rewritten => PyOSError::new_err(message),
         Error::Value(_) => PyValueError::new_err(message),
         Error::Type(_) => PyTypeError::new_err(message),
         Error::Index(_) => PyIndexError::new_err(message),

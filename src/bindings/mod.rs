@@ -9,6 +9,7 @@ mod decode;
 mod doorway;
 mod engine;
 mod error;
+mod file_name;
 mod ndarray;
 mod pad;
 mod paths;

@@ -11,6 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyInt, PyList, PyString, PyTuple};
 
 use super::doorway::interruptible;
+use super::file_name::FileName;
 use crate::error::contain_panic;
 use crate::image::PathList;
 use crate::image::scan::{self, Rules};
@@ -50,15 +51,15 @@ impl PyPathList {
         self.0.count()
     }
 
-    fn __getitem__(&self, index: usize) -> PyResult<OsString> {
+    fn __getitem__(&self, index: usize) -> PyResult<FileName> {
         (index < self.0.count())
-            .then(|| self.0.path(index).into())
+            .then(|| FileName(self.0.path(index)))
             .ok_or_else(|| PyIndexError::new_err("path index out of range"))
     }
 
     fn __reduce__(this: Bound<'_, Self>) -> PyResult<Bound<'_, PyTuple>> {
         let paths = &this.get().0;
-        let texts = (0..paths.count()).map(|number| paths.path(number).into_os_string());
+        let texts = (0..paths.count()).map(|number| FileName(paths.path(number)));
         (this.get_type(), (PyList::new(this.py(), texts)?,)).into_pyobject(this.py())
     }
 }
@@ -96,9 +97,9 @@ struct Scan {
     paths: Py<PyPathList>,
     counts: Vec<usize>,
     left_out: usize,
-    first_left_out: Option<OsString>,
-    hidden: Vec<OsString>,
-    unreadable: Vec<OsString>,
+    first_left_out: Option<FileName>,
+    hidden: Vec<FileName>,
+    unreadable: Vec<FileName>,
 }
 
 #[pyfunction]
@@ -135,12 +136,12 @@ fn scan_classes(
         counts,
         remarks,
     } = listing?;
-    let texts = |paths: Vec<PathBuf>| paths.into_iter().map(OsString::from).collect();
+    let texts = |paths: Vec<PathBuf>| paths.into_iter().map(FileName).collect();
     Ok(Scan {
         paths: Py::new(py, PyPathList(Arc::new(paths)))?,
         counts,
         left_out: remarks.left_out,
-        first_left_out: remarks.first_left_out.map(OsString::from),
+        first_left_out: remarks.first_left_out.map(FileName),
         hidden: texts(remarks.hidden),
         unreadable: texts(remarks.unreadable),
     })

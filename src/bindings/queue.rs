@@ -1,6 +1,5 @@
 //! One epoch of a native plan: indices in, arrays out.
 
-use std::ffi::OsString;
 use std::sync::{Mutex, MutexGuard};
 use std::time::Instant;
 
@@ -11,6 +10,7 @@ use pyo3::prelude::*;
 use super::column::PyColumn;
 use super::doorway::{detached, interruptible};
 use super::engine::PyEngine;
+use super::file_name::FileName;
 use super::ndarray::{integers, output_to_python};
 use super::pad::PaddingRule;
 use crate::engine::{Batch, Field, Layout, OnError, Plan, Queue, Request, Runner};
@@ -30,7 +30,7 @@ struct FieldRule<'py>(Bound<'py, PyColumn>, Py<PyArrayDescr>, LayoutRule, String
 type Delivery<'py> = (
     Vec<Bound<'py, PyAny>>,
     usize,
-    Vec<(i64, Option<OsString>, PyErr)>,
+    Vec<(i64, Option<FileName>, PyErr)>,
     Vec<i64>,
 );
 
@@ -60,7 +60,7 @@ impl PyQueue {
         let failures = (batch.failures.into_iter()).map(|failure| {
             (
                 failure.index,
-                failure.file.map(OsString::from),
+                failure.file.map(FileName),
                 failure.error.into(),
             )
         });

@@ -1,6 +1,5 @@
 //! Arrays and mapped files as the core sees them.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,6 +8,7 @@ use numpy::prelude::*;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use super::file_name::FileName;
 use super::ndarray::address;
 use crate::array::{Conversion, Mapping, Scalar, Shard, Storage, Table};
 
@@ -28,8 +28,8 @@ impl PyMapping {
     }
 
     #[getter]
-    fn path(&self) -> OsString {
-        self.0.path().into()
+    fn path(&self) -> FileName {
+        FileName(self.0.path().into())
     }
 
     /// Inode, size and time of modification when the file was opened.

@@ -1,5 +1,6 @@
 //! A column of either kind, behind the index maps of subsets and concatenations.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Route;
@@ -66,6 +67,15 @@ impl Column {
                     .ok_or_else(|| Error::Runtime("the column made no sample".into()))
             }
         }
+    }
+
+    /// The file that a decoded sample comes from.
+    pub fn file(&self, index: i64) -> Option<PathBuf> {
+        let Self::Decoded(route) = self else {
+            return None;
+        };
+        let (column, row) = route.resolve(index).ok()?;
+        column.file(row)
     }
 
     /// The recipes of the parts that can use a cache.

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 
 import stoker
 from support import assert_same, python_command, run_python
@@ -143,7 +144,14 @@ def test_other_mistakes_name_the_file(path):
 
 @pytest.mark.parametrize("wrap", [stoker.ArrayDataset, stoker.TensorDataset])
 @pytest.mark.parametrize(
-    "view", [lambda a: a, lambda a: a[300:], lambda a: np.asarray(a)[::-7, 1:, ::2]]
+    "view",
+    [
+        lambda a: a,
+        lambda a: a[300:],
+        lambda a: np.asarray(a)[::-7, 1:, ::2],
+        lambda a: sliding_window_view(a, 9, axis=0),
+        lambda a: np.asarray(memoryview(a))[5:],
+    ],
 )
 @pytest.mark.parametrize("mode", ["r", "r+"])
 def test_memmaps_pickle_as_paths(path, wrap, view, mode):
@@ -235,6 +243,7 @@ def test_a_pickle_notices_another_file_and_an_open_array_outlives_its_name(path)
         ("path", "os.truncate(path, 0)"),
         ("path", "np.save(path, np.zeros((4000, 1024)))"),
         ("np.load(path, mmap_mode='r')", "os.truncate(path, 0)"),
+        ("np.lib.stride_tricks.as_strided(np.load(path, mmap_mode='r'))", "os.truncate(path, 0)"),
     ],
 )
 def test_a_file_that_changes_during_an_epoch(tmp_path, options, source, change):
@@ -273,3 +282,24 @@ def test_a_bus_error_elsewhere_is_not_swallowed(path, handler):
     result = subprocess.run(python_command(code, path), capture_output=True, text=True, timeout=60)
     assert result.returncode == -signal.SIGBUS
     assert ("Bus error" in result.stderr) == (handler == "faulthandler.enable()")
+
+
+@pytest.mark.parametrize("on_error", ["skip", "replace"])
+def test_a_rewritten_file_is_no_bad_sample(path, on_error):
+    np.save(path, np.ones((20, 8, 8), np.uint8))
+    loader = stoker.DataLoader(stoker.Images(stoker.open_array(path)), 4, on_error=on_error)
+    np.save(path, np.ones((21, 8, 8), np.uint8))
+    with pytest.raises(OSError, match="truncated or rewritten"):
+        list(loader)
+    assert not loader.errors
+
+
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+@pytest.mark.parametrize(
+    "dtype", [">i4", ">f8", ">U3", ">M8[s]", "<i2,>f4", [("pair", ">i2", 2)], "<i4"]
+)
+def test_an_array_in_memory_keeps_its_values_in_a_pickle(protocol, dtype):
+    array = np.arange(24).reshape(8, 3).astype(dtype)[::-2]
+    dataset = pickle.loads(pickle.dumps(stoker.ArrayDataset(array), protocol))
+    [(batch,)] = stoker.DataLoader(dataset, 4)
+    assert (batch == array).all()

@@ -2,6 +2,7 @@ import os
 import pickle
 import shutil
 import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -209,3 +210,16 @@ def test_odd_names_load(tmp_path):
     expected = [np.asarray(image) for image, _ in torchvision.datasets.ImageFolder(tmp_path)]
     loader = stoker.DataLoader(stoker.ImageFolder(tmp_path), len(NAMES), worker_mode="native")
     assert_same(next(iter(loader)), [np.stack(expected), np.arange(len(NAMES))])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere file names are always Unicode")
+def test_accents_where_the_file_system_encoding_is_not_utf_8(tmp_path):
+    make_folder(tmp_path, 2, classes=("caf\xe9",))
+    code = """
+        import os, sys, stoker
+        dataset = stoker.ImageFolder(sys.argv[1])
+        dataset[0]
+        print(sys.getfilesystemencoding(), sum(os.path.exists(path) for path, _ in dataset.samples))
+    """
+    plain = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert run_python(code, tmp_path, env=os.environ | plain) == "ascii 2"

@@ -100,3 +100,11 @@ def test_other_formats_keep_the_plan_native_and_let_the_process_end(tmp_path):
         print(next(batches).shape)
     """
     assert run_python(script, tmp_path) == "(64, 300, 300, 3)"
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_unequal_sizes_after_a_python_step_name_two_files(folder, workers):
+    dataset = stoker.ImageFolder(folder, T.Compose([lambda image: image, T.ToTensor()]))
+    loader = stoker.DataLoader(stoker.Subset(dataset, [1, 1, 0]), 3, num_workers=workers)
+    with pytest.raises(RuntimeError, match=r"(?s)0 is sample 0 .*12\.jpg.*2 is sample 2 .*0\.jpg"):
+        list(loader)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -180,13 +181,18 @@ class NativeFetcher(MapFetcher):
         ):
             self._runs_python = True
             samples = self._samples_builder(node, path)
-            if padder is None:
-                return lambda outputs, indices: rules.collate(
-                    container(samples(outputs, indices)), path
-                )
-            return lambda outputs, indices: padder.collate(
-                container(samples(outputs, indices)), path, rules
-            )
+            collate = rules.collate if padder is None else partial(padder.collate, rules=rules)
+
+            def build(outputs: Iterator[Any], indices: Sequence[Any]) -> Any:
+                built = container(samples(outputs, indices))
+                try:
+                    return collate(built, path)
+                except RuntimeError as error:
+                    if isinstance(node, Leaf):
+                        _name_unequal(error, node.column, built, indices)
+                    raise
+
+            return build
 
         wrap = rules.wrap
         rule = padder and padder.rule(path, node.dtype, node.ndim)
@@ -212,6 +218,17 @@ class NativeFetcher(MapFetcher):
         return lambda outputs, indices: _apply(
             finish, zip(*[build(outputs, indices) for build in children], strict=True), indices
         )
+
+
+def _name_unequal(
+    error: Exception, column: _core.Column, samples: Sequence[Any], indices: Sequence[Any]
+) -> None:
+    """Collation knows the samples only by their places in the batch."""
+    shapes = [getattr(sample, "shape", None) for sample in samples]
+    if other := next((slot for slot, shape in enumerate(shapes) if shape != shapes[0]), 0):
+        for slot in (0, other):
+            file = column.file(indices[slot])
+            error.add_note(f"Item {slot} is sample {indices[slot]}{f' ({file})' if file else ''}.")
 
 
 def _apply(function: Callable[[Any], Any], samples: Any, indices: Sequence[Any]) -> list[Any]:

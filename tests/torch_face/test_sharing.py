@@ -23,6 +23,10 @@ pytestmark = pytest.mark.skipif(
         ("stoker.ArrayDataset(rows)", "rows[1].share_memory_()"),
         ("TensorDataset(rows)", "ForkingPickler.dumps(rows)"),
         ("TensorDataset(rows)", "set_sharing_strategy('file_system'); rows.share_memory_()"),
+        (
+            "TensorDataset(rows.share_memory_())",
+            "set_sharing_strategy('file_system'); rows.untyped_storage().share_memory_()",
+        ),
     ],
 )
 def test_the_old_memory_lasts_while_threads_read_ahead(dataset, move):
@@ -64,3 +68,11 @@ def test_nothing_is_left_on_the_tensor():
     list(DataLoader(TensorDataset(rows)))
     gc.collect()
     assert vars(rows.untyped_storage()) == vars(rows) == {}
+
+
+def test_a_shared_tensor_stays_where_it_is():
+    rows = torch.ones(8, 100).share_memory_()
+    address, batches = rows.data_ptr(), iter(DataLoader(TensorDataset(rows)))
+    rows.untyped_storage().share_memory_()
+    assert rows.data_ptr() == address
+    assert len(list(batches)) == 8

@@ -1,7 +1,8 @@
 """Keeps track of the tensors whose memory the core reads.
 
 `share_memory_`, which torch also calls to send a tensor to a spawned process, moves a tensor's
-data. Later edits go to the new place, so the core must follow.
+data, and moves it again after a change of the sharing strategy. Later edits go to the new place, so
+the core must follow.
 """
 
 import contextlib
@@ -18,8 +19,7 @@ _noted: ContextVar[list[Loan]] = ContextVar("loans")
 def borrow(tensor: Any) -> int:
     """Where the tensor's data is now."""
     address: int = tensor.data_ptr()
-    if not tensor.is_shared():
-        _noted.get([]).append((tensor.data_ptr, address))
+    _noted.get([]).append((tensor.data_ptr, address))
     return address
 
 

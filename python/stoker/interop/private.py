@@ -47,11 +47,10 @@ SHARING_METHODS = {
     "_share_fd_cpu_": "_new_using_fd_cpu",
     "_share_filename_cpu_": "_new_using_filename_cpu",
 }
-SWAP_METHOD = "_swap_data_ptr_"
 # False for an older torch, which still serves for everything else.
 CAN_OUTLAST_SHARING = all(
     hasattr(torch.UntypedStorage, name)
-    for name in (SWAP_METHOD, *SHARING_METHODS, *SHARING_METHODS.values())
+    for name in ("_swap_data_ptr_", "_get_shared_fd", *SHARING_METHODS, *SHARING_METHODS.values())
 )
 
 # The loader overrides this.
@@ -66,3 +65,18 @@ def set_worker_info(**fields: Any) -> None:
     """Makes torch's `get_worker_info` answer in this process."""
     if _WorkerInfo is not None:
         vars(importlib.import_module(_WORKER))["_worker_info"] = _WorkerInfo(**fields)
+
+
+def shared_by(storage: Any) -> str | None:
+    """The one of `SHARING_METHODS` that would leave the storage where it is."""
+    if not storage.is_shared():
+        return None
+    try:
+        storage._get_shared_fd()
+    except RuntimeError:
+        return "_share_filename_cpu_"
+    return "_share_fd_cpu_"
+
+
+def swap_memory(storage: Any, other: Any) -> None:
+    storage._swap_data_ptr_(other)

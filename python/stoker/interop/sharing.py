@@ -38,9 +38,9 @@ _leases: weakref.WeakValueDictionary[int, _Lease] = weakref.WeakValueDictionary(
 
 def lasting_array(tensor: torch.Tensor) -> NDArray[Any]:
     """As `to_bits`. After a move it has the values that the tensor had then."""
-    storage = tensor.untyped_storage()
-    if storage.is_shared() or not private.CAN_OUTLAST_SHARING:
+    if not private.CAN_OUTLAST_SHARING:
         return to_bits(tensor)
+    storage = tensor.untyped_storage()
     lease = _leases.get(id(storage)) or _leases.setdefault(id(storage), _Lease(storage))
     owner = array = to_bits(tensor)
     while isinstance(owner, np.ndarray):
@@ -51,11 +51,11 @@ def lasting_array(tensor: torch.Tensor) -> NDArray[Any]:
 
 
 def _share(storage: Storage, method: str, allocator: str, vacated: list[Storage]) -> Any:
-    if not storage.is_shared() and storage.nbytes():
+    if private.shared_by(storage) != method and storage.nbytes():
         other = getattr(Storage, allocator)(storage.nbytes()).copy_(storage)
         # Another thread may have made the move during the copy.
-        if not storage.is_shared():
-            getattr(storage, private.SWAP_METHOD)(other)
+        if private.shared_by(storage) != method:
+            private.swap_memory(storage, other)
             vacated.append(other)
     return getattr(Storage, method)(storage)
 

@@ -56,7 +56,7 @@ class Driver:
         plan = make_plan(settings)
         if self._process != os.getpid():
             self._process, self._engine, self._workers = os.getpid(), None, None
-        if settings.persistent_workers and self._key is not None:
+        if self._keeps_seed(settings) and self._key is not None:
             key = (self._key[0], self._key[1] + 1)
             tasks = _open_tasks(settings)
         else:
@@ -85,6 +85,10 @@ class Driver:
         for epoch in list(self.epochs):
             epoch.collect_times()
         return self.tally.report()
+
+    def _keeps_seed(self, settings: Settings) -> bool:
+        """Whether later epochs go on with the first one's seed, as torch's persistent ones do."""
+        return settings.persistent_workers
 
     def _warn_if_cache_is_idle(self, settings: Settings, plan: Plan) -> None:
         reason = settings.work.cache_bytes and why_no_cache(settings, plan)

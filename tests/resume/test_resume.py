@@ -276,3 +276,26 @@ def test_what_python_code_draws():
     later = list(original)
     resumed.load_state_dict(state)
     assert_same([*resumed, *resumed], [first, *later])
+
+
+@pytest.mark.parametrize(("before", "after"), [(2, 0), (0, 2)])
+def test_later_epochs_when_workers_become_or_stop_being_persistent(folder, before, after):
+    def build(workers):
+        options = {"num_workers": workers, "persistent_workers": workers > 0}
+        dataset = stoker.ImageFolder(folder, training_recipe(8))
+        return StatefulDataLoader(dataset, 12, True, generator=seeded(), **options)
+
+    check_every_stop(lambda: build(before), lambda: build(after))
+
+
+def test_workers_that_are_no_longer_persistent_draw_anew_in_each_epoch():
+    def build(**options):
+        return StatefulDataLoader([0], num_workers=1, collate_fn=draw, **options)
+
+    def draw(_):
+        return np.random.rand()
+
+    first, second = build(persistent_workers=True), build()
+    list(first)
+    second.load_state_dict(first.state_dict())
+    assert len({number for _ in range(3) for number in second}) == 3

@@ -23,15 +23,14 @@ class Workers:
         self._carryover = carryover
         self._engine = engine
         self._has_run = False
-        self._hire(assignment)
+        is_persistent = assignment.settings.persistent_workers
+        self._hire(assignment if is_persistent else _with_new_seeds(assignment))
 
     def run(self, assignment: Assignment) -> Executor:
         """Begin an epoch, and abandon the previous one."""
         if self._has_run and not self._crew.is_sound():
             self._dismiss()
-            # With the first workers' seeds they would repeat the first epoch's draws.
-            seed, epoch = assignment.key
-            self._hire(assignment._replace(key=(seed + epoch * self._crew.size, epoch)))
+            self._hire(_with_new_seeds(assignment))
         self._has_run = True
         crew = self._crew
         try:
@@ -51,3 +50,9 @@ class Workers:
             else ThreadCrew(assignment, self._engine)
         )
         self._dismiss = Finalize(self, self._crew.stop, exitpriority=_EXIT_PRIORITY)
+
+
+def _with_new_seeds(assignment: Assignment) -> Assignment:
+    """With the first workers' seeds, those of a later epoch would repeat the first one's draws."""
+    seed, epoch = assignment.key
+    return assignment._replace(key=(seed + epoch * assignment.settings.num_workers, epoch))

@@ -24,10 +24,12 @@ class StatefulDriver(Driver):
         # A state stays in force until a batch is asked for: frameworks call iter() more than once.
         self._loaded: State | None = None
         self._loaded_streams: tuple[StreamProgress, ...] = ()
+        # The saved run's way holds for good, since the order of later epochs depends on it.
+        self._loaded_keeps_seed: bool | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        kept = {"_loaded": self._loaded, "_loaded_streams": self._loaded_streams, "_key": self._key}
-        return type(self), (), kept
+        kept = "_loaded", "_loaded_streams", "_loaded_keeps_seed", "_key"
+        return type(self), (), {name: getattr(self, name) for name in kept}
 
     def save(self, settings: Settings, *, before_last_batch: bool = False) -> State:
         check_resumable(settings.in_order)
@@ -39,7 +41,7 @@ class StatefulDriver(Driver):
         else:
             mark = tracker.before_last if before_last_batch else tracker.delivered
             state = states.within_epoch(tracker, mark)
-        return copy.deepcopy(state)
+        return copy.deepcopy(state) | {"keeps_seed": self._keeps_seed(settings)}
 
     def load(self, state: Any, settings: Settings) -> None:
         sampling = Sampling(settings)
@@ -53,6 +55,7 @@ class StatefulDriver(Driver):
         sampling.restore(state["sampler_state"], state["dataset_state"])
         self._key = states.read_key(state)
         self._loaded_streams = states.read_streams(state)
+        self._loaded_keeps_seed = None if sampling.is_stream else state.get("keeps_seed")
         self._loaded = state if state["epoch"] is not None else None
 
     def leave_saved_epoch(self, settings: Settings) -> None:
@@ -94,6 +97,10 @@ class StatefulDriver(Driver):
                 "worker_mode='process'"
             )
         return TrackedExecutor(super().execute(assignment), self._tracker, self._follow)
+
+    def _keeps_seed(self, settings: Settings) -> bool:
+        loaded = self._loaded_keeps_seed
+        return super()._keeps_seed(settings) if loaded is None else loaded
 
     def _follow(self, tracker: Tracker) -> None:
         self._tracker, self._loaded = tracker, None

@@ -1,5 +1,7 @@
 """The iterator of a loader of either face."""
 
+import sys
+from collections.abc import Callable
 from time import perf_counter
 from typing import Any, Self
 
@@ -87,8 +89,10 @@ class Epoch:
             work.dataset, work.batch_size, work.drop_last, self._settings.index_sampler
         )
 
-    def __del__(self) -> None:
-        self.close()
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        # By then the workers have been stopped, and the modules may have lost their names.
+        if not is_exiting():
+            self.close()
 
     def __reduce__(self) -> Any:
         raise NotImplementedError("an iterator cannot be pickled: pickle its loader")

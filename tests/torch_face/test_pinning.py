@@ -1,6 +1,7 @@
 """Pinning, against a stand-in for an accelerator and its allocator."""
 
 import contextlib
+import signal
 import threading
 import time
 
@@ -135,9 +136,7 @@ class SlowToPin:
         self.numbers = samples
 
     def pin_memory(self):
-        end = time.thread_time() + 0.002
-        while time.thread_time() < end:
-            pass
+        time.sleep(0.002)
         if self.numbers == [5]:
             raise MemoryError("no room for 5")
         return torch.tensor(self.numbers).pin_memory(), threading.current_thread()
@@ -166,6 +165,30 @@ def test_slow_pinning_is_done_while_the_loop_works(allocator, mode, in_order):
     [helper] = threads - {threading.current_thread()}
     helper.join(5)
     assert not helper.is_alive()
+
+
+class StuckAtOne(SlowToPin):
+    released = threading.Event()
+
+    def pin_memory(self):
+        if self.numbers == [1]:
+            self.released.wait(30)
+        return super().pin_memory()
+
+
+@pytest.mark.parametrize("timeout", [0, 1])
+def test_the_wait_for_pinning_ends_on_ctrl_c_or_timeout(allocator, timeout):
+    StuckAtOne.released.clear()
+    options = {"num_workers": 2, "worker_mode": "thread", "timeout": timeout}
+    batches = iter(DataLoader(range(4), collate_fn=StuckAtOne, pin_memory=True, **options))
+    time.sleep(0.5)
+    next(batches)
+    if not timeout:
+        threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(RuntimeError if timeout else KeyboardInterrupt):
+        next(batches)
+    StuckAtOne.released.set()
+    assert [number.item() for number, _ in batches] == ([] if timeout else [1, 2, 3])
 
 
 def test_the_state_does_not_count_a_batch_that_is_pinned_ahead(allocator):

@@ -1,5 +1,7 @@
 """Exceptions in a worker reach the loop, and the epoch goes on."""
 
+import contextlib
+import gc
 import json
 import threading
 
@@ -180,3 +182,19 @@ def test_a_dataset_that_cannot_reach_a_spawned_worker(output_of):
                 sys.exit("a lambda was pickled")
         """
     )
+
+
+def test_an_error_on_a_thread_does_not_keep_the_threads_alive():
+    dataset = kit.Calls(4, lambda index: 1 // (2 - index))
+    gc.disable()
+    try:
+        loader = kit.loader(dataset, worker_mode="thread", persistent_workers=True)
+        before = set(threading.enumerate())
+        with contextlib.suppress(ZeroDivisionError):
+            list(loader)
+        workers = set(threading.enumerate()) - before
+        del loader
+        assert len(workers) == 2
+        assert not any(worker.is_alive() for worker in workers)
+    finally:
+        gc.enable()

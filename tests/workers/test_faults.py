@@ -308,3 +308,23 @@ def test_a_script_without_a_main_guard_fails_and_does_not_hang(script):
     process = script("list(loader(list(range(10**6)), multiprocessing_context='spawn'))")
     _, err = process.communicate(timeout=60)
     assert "exited with code 1" in err.splitlines()[-1]
+
+
+def test_exit_with_an_iterator_that_outlives_the_modules(output_of):
+    out = output_of(
+        """
+        import torch
+        from stoker.torch import DataLoader
+
+        class Zeros(torch.utils.data.Dataset):
+            def __len__(self):
+                return 20
+
+            def __getitem__(self, index):
+                return torch.zeros(3)
+
+        iterator = iter(DataLoader(Zeros(), 2, num_workers=2))
+        print(next(iterator).numel())
+        """
+    )
+    assert out == "6\n"

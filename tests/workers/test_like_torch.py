@@ -207,7 +207,6 @@ SHARED = {
     "bool": lambda: values(200, 200) > 7,
     "channels last": lambda: values(4, 3, 50, 50).contiguous(memory_format=torch.channels_last),
     "strided": lambda: values(400, 100)[::2],
-    "expanded": lambda: values(1, 100).expand(200, 100),
     "subclass": tagged,
 }
 PICKLED = {
@@ -215,6 +214,7 @@ PICKLED = {
     "scalar": lambda: torch.tensor(3),
     "small bfloat16": lambda: values(3).bfloat16(),
     "view of much": lambda: values(1000, 100)[5],
+    "expanded": lambda: values(1, 100).expand(200, 100),
     "empty": lambda: torch.empty(0, 3),
     "sparse": lambda: values(30, 30).to_sparse(),
     "conjugate": lambda: torch.tensor([1 + 2j]).conj(),
@@ -240,3 +240,13 @@ def test_tensors_travel(name):
     if name != "sparse":
         assert not received.is_shared()
         assert (kit.slab_of(received) is not None) == (name in SHARED)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_an_expanded_tensor_travels_once(dtype):
+    def make():
+        return values(200, 200).to(dtype).expand(32, 1, 200, 200)
+
+    received = kit.send(make)
+    assert torch.equal(received, make())
+    assert received.untyped_storage().nbytes() == received[0].nbytes

@@ -2,11 +2,12 @@
 
 import contextlib
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from time import thread_time
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from time import perf_counter
 from typing import Any
 
 from stoker.fetch.outcome import Outcome
+from stoker.interop import torch_is_loaded
 
 # Handing less work than this to a thread costs the loop more than doing it.
 _WORTH_A_THREAD_SECONDS = 250e-6
@@ -16,11 +17,19 @@ class _Begun:
     """Takes the place of a reply's `open`."""
 
     def __init__(self, future: Future[Outcome]) -> None:
-        self._future = [future]
+        self.future = [future]
 
     def __call__(self) -> Outcome:
         # Let go of, so that the frames of an error's traceback do not hold the error.
-        return self._future.pop().result()
+        return self.future.pop().result()
+
+
+def _use_one_core() -> None:
+    """As torch's pinning thread does, since the workers need the others."""
+    if torch_is_loaded():
+        from stoker.interop.workers import use_one_core
+
+        use_one_core()
 
 
 class Finisher:
@@ -28,7 +37,7 @@ class Finisher:
         self.is_slow = False
         self._finish = finish
         # The thread starts on first use, and ends when this object dies.
-        self._thread = ThreadPoolExecutor(1, "stoker-finisher")
+        self._thread = ThreadPoolExecutor(1, "stoker-finisher", _use_one_core)
 
     def begin(self, open_reply: Callable[[], Outcome]) -> Callable[[], Outcome]:
         """What to pass to `complete` instead."""
@@ -38,11 +47,16 @@ class Finisher:
                 return _Begun(self._thread.submit(self.complete, open_reply))
         return open_reply
 
+    @staticmethod
+    def is_ready(open_reply: Callable[[], Outcome] | None, seconds: float) -> bool:
+        """Waits a while for a reply that was begun. Any other is ready."""
+        return not isinstance(open_reply, _Begun) or bool(wait(open_reply.future, seconds).done)
+
     def complete(self, open_reply: Callable[[], Outcome]) -> Outcome:
         outcome = open_reply()
         if isinstance(open_reply, _Begun) or not outcome.size:
             return outcome
-        started = thread_time()
+        started = perf_counter()
         batch = self._finish(outcome.batch)
-        self.is_slow = thread_time() - started > _WORTH_A_THREAD_SECONDS
+        self.is_slow = perf_counter() - started > _WORTH_A_THREAD_SECONDS
         return outcome._replace(batch=batch)

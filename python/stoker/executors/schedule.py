@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from time import monotonic
 from typing import NoReturn
 
@@ -78,12 +78,12 @@ class Schedule:
             crew.in_flux = False
             if signs is not None:
                 self._lookout.note(signs)
-            if self._finisher is None:
-                return open_reply()
-            outcome = self._finisher.complete(open_reply)
-            if self._finisher.is_slow:
-                self._finish_next(self._finisher)
-            return outcome
+            try:
+                return open_reply() if self._finisher is None else self._finish(open_reply)
+            except KeyboardInterrupt:
+                # The batch is lost, so the epoch must not go on as if it were whole.
+                crew.in_flux = True
+                raise
         raise StopIteration
 
     def take_times(self) -> Times:
@@ -114,16 +114,18 @@ class Schedule:
                 crew.ask(turns[0], task, packed)
                 pending.append(turns.popleft())
 
-    def _finish_next(self, finisher: Finisher) -> None:
-        """Has the next batch finished meanwhile, if it is here. If not, the loop waits anyway."""
-        worker = self._pending[0] if self._pending else None
-        if not isinstance(worker, int):
-            return
-        replies = self._crew.replies[worker]
-        if not replies:
-            self._crew.wait(worker, 0)
-        if replies and replies[0].open is not None:
-            replies[0] = replies[0]._replace(open=finisher.begin(replies[0].open))
+    def _finish(self, open_reply: Callable[[], Outcome]) -> Outcome:
+        """Also begins on the next batch, if it is here. If not, the loop has to wait anyway."""
+        finisher = self._finisher
+        assert finisher is not None
+        outcome = finisher.complete(open_reply)
+        if finisher.is_slow and self._pending and isinstance(worker := self._pending[0], int):
+            replies = self._crew.replies[worker]
+            if not replies:
+                self._crew.wait(worker, 0)
+            if replies and replies[0].open is not None:
+                replies[0] = replies[0]._replace(open=finisher.begin(replies[0].open))
+        return outcome
 
     def _retire(self, worker: int) -> None:
         self._crew.abandon_tasks([worker])
@@ -140,9 +142,10 @@ class Schedule:
             if now >= self._next_check:
                 self._next_check = now + _HEALTH_CHECK_SECONDS
                 self._check_health()
-            if crew.replies[head]:
+            replies = crew.replies[head]
+            if replies and Finisher.is_ready(replies[0].open, _LONGEST_WAIT_SECONDS):
                 return head
-            for other in () if in_order else self._pending:
+            for other in () if in_order or replies else self._pending:
                 if not isinstance(other, Exception) and crew.replies[other]:
                     return other
             if timeout and now - asked > timeout:
@@ -150,7 +153,7 @@ class Schedule:
                     f"the loader timed out after {timeout} seconds, waiting for worker {head}"
                     + self._occupation(head)
                 )
-            healthy = crew.wait(head if in_order else None, _LONGEST_WAIT_SECONDS)
+            healthy = replies or crew.wait(head if in_order else None, _LONGEST_WAIT_SECONDS)
             now = monotonic()
             if not healthy:
                 self._next_check = now

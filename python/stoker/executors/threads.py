@@ -107,9 +107,14 @@ class ThreadCrew(Crew):
 def _reply(shift: Shift, worker: int, task: Task | None) -> Reply:
     result, times, signs = shift.answer(task)
     if isinstance(result, Exception):
-        story = story_of(result, worker, task)
-        return Reply(functools.partial(_throw, [result], story), times, signs)
-    return Reply(None if result is None else lambda: result, times, signs)
+        throw = functools.partial(_throw, [result], story_of(result, worker, task))
+        try:
+            return Reply(throw, times, signs)
+        finally:
+            # The error's traceback leads to this frame, and the cycle would keep the workers alive.
+            del result, throw
+    outcome = result
+    return Reply(None if outcome is None else lambda: outcome, times, signs)
 
 
 def _throw(errors: list[Exception], story: str) -> Outcome:

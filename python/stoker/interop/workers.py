@@ -11,9 +11,13 @@ from stoker.interop.tensors import is_plain
 from stoker.worker_info import WorkerInfo
 
 
+def use_one_core() -> None:
+    torch.set_num_threads(1)
+
+
 def enter_worker(info: WorkerInfo) -> None:
     # OpenMP's threads do not survive a fork, and the other workers need the cores.
-    torch.set_num_threads(1)
+    use_one_core()
     torch.manual_seed(info.seed)
     stack_tensors_for_torch()
     private.set_worker_info(
@@ -34,6 +38,11 @@ def reduce_tensor(tensor: torch.Tensor) -> Any:
         ):
             return NotImplemented
         return _with_type, (tensor.as_subclass(torch.Tensor), kind, vars(tensor))
+    # An expanded tensor, such as a mask that all samples share, travels once.
+    if is_plain(tensor) and not tensor.is_contiguous() and 0 in tensor.stride():
+        once = tensor[tuple(slice(None if stride else 1) for stride in tensor.stride())]
+        if once.numel() < tensor.numel():
+            return _expanded, (once, tuple(tensor.shape))
     try:
         return from_numpy, (tensor.numpy(),)
     except (TypeError, RuntimeError):
@@ -49,6 +58,10 @@ def reduce_tensor(tensor: torch.Tensor) -> Any:
 def from_numpy(array: NDArray[Any]) -> torch.Tensor:
     """torch's function of this name, in a form that pickles quickly."""
     return torch.from_numpy(array)
+
+
+def _expanded(once: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
+    return once.expand(shape)
 
 
 def _with_dtype(bits: NDArray[Any], dtype: torch.dtype) -> torch.Tensor:

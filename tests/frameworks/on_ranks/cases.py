@@ -9,6 +9,10 @@ from torch.utils import data
 
 import stoker
 import stoker.torch
+from support import PREFER_FORK
+
+# Each worker of a fork server would import the frameworks anew.
+exec(PREFER_FORK)
 
 SAMPLES = 48
 RANK = int(os.environ["RANK"])

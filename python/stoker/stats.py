@@ -11,6 +11,8 @@ from stoker.plan.settings import Settings
 _HARMLESS_WAIT = 0.05
 # Stages that add up to less than this share of the wait do not explain it.
 _EXPLAINED_SHARE = 0.5
+# Room that is kept for indexes may stay unused, so a full cache holds less than its budget.
+_FULL_CACHE = 0.5
 _ACTIVITIES = {
     "read": "reading",
     "decode": "decoding",
@@ -89,13 +91,15 @@ class Tally:
         self.waited = 0.0
         self.times = Times()
         self._workers = 0
-        self._has_cache = False
+        self._cache_bytes = 0
+        self._has_processes = False
         self._restarts_processes = False
 
     def describe(self, plan: Plan, settings: Settings) -> None:
         self._workers = settings.num_workers
-        self._has_cache = settings.work.cache_bytes > 0
-        self._restarts_processes = plan.worker_mode == "process" and not settings.persistent_workers
+        self._cache_bytes = settings.work.cache_bytes
+        self._has_processes = plan.worker_mode == "process"
+        self._restarts_processes = self._has_processes and not settings.persistent_workers
         if self._restarts_processes:
             self.times.cache_sizes.clear()
 
@@ -139,8 +143,19 @@ class Tally:
         stage = max(stages, key=stages.__getitem__)
         remedies = [] if self._workers else ["num_workers > 0 would load while the loop computes"]
         if stage == "decode":
-            cache = "a larger cache" if self._has_cache else "a cache, such as cache='8GB',"
-            remedies.append(f"{cache} would speed up later epochs")
+            remedies.append(self._cache_advice())
         if stage == "python":
             remedies.append("explain() says why it is not native")
         return "; ".join([f"{waited}, and {_ACTIVITIES[stage]} is the bottleneck", *remedies])
+
+    def _cache_advice(self) -> str:
+        if not self._cache_bytes:
+            return "a cache, such as cache='8GB', would speed up later epochs"
+        if self._restarts_processes:
+            return "persistent_workers=True would keep the cache for later epochs"
+        held = (sum(size for size, _ in tiers) for tiers in self.times.cache_sizes.values())
+        if max(held, default=0) > _FULL_CACHE * self._cache_bytes:
+            return "a larger cache would speed up later epochs"
+        if self._has_processes and self._workers > 1:
+            return "each process fills a cache of its own, and worker_mode='thread' would share one"
+        return "the cache has room, and later epochs gain from it"

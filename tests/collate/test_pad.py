@@ -215,3 +215,8 @@ def test_samples_with_tensors_give_only_tensors_in_torchs_loader():
 def test_bfloat16_does_not_narrow_its_neighbours():
     samples = [torch.ones(1, dtype=torch.bfloat16), torch.tensor([1.001])]
     assert_same(PadCollate()(samples), torch.stack(samples))
+
+
+def test_a_single_record_in_place_of_a_batch():
+    with pytest.raises(TypeError, match="batch_size=None"):
+        list(stoker.DataLoader([{"ids": [1, 2]}], None, collate_fn=PadCollate()))

@@ -125,11 +125,23 @@ def test_real_files_of_every_format(mode, budget):
     assert tiers["index" if budget == "100kB" else "pixels"].hit_rate > 0
 
 
-def test_stats_suggest_a_cache(tmp_path):
-    picture(0, 1000, 1000).save(tmp_path / "slow.jpg", progressive=True)
-    loader = build(stoker.Images([tmp_path / "slow.jpg"] * 20, T.CenterCrop(8)), None)
+@pytest.mark.parametrize(
+    ("cache", "options", "advice"),
+    [
+        (None, {}, "cache="),
+        (1000, {}, "a larger cache"),
+        ("1GB", {}, "the cache has room"),
+        ("1GB", {"worker_mode": "process", "persistent_workers": True}, "a cache of its own"),
+    ],
+)
+def test_what_stats_say_about_a_cache(tmp_path, cache, options, advice):
+    paths = [tmp_path / f"{number}.jpg" for number in range(40)]
+    picture(0, 1500, 1500).save(paths[0], progressive=True)
+    for path in paths[1:]:
+        os.link(paths[0], path)
+    loader = build(stoker.Images(paths, T.CenterCrop(8)), cache, **options)
     list(loader)
-    assert "cache=" in loader.stats().verdict
+    assert advice in loader.stats().verdict
 
 
 def test_a_cache_that_cannot_apply_says_why(folder):

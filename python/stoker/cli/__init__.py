@@ -10,7 +10,7 @@ from typing import Any
 
 from stoker import _core
 from stoker.cli import bench, check, info, pack, preview
-from stoker.cli.output import Exit, tell
+from stoker.cli.output import Exit, in_flags, tell
 
 _COMMANDS = {"check": check, "bench": bench, "preview": preview, "pack": pack, "info": info}
 _EPILOG = """\
@@ -83,7 +83,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    tell(f"warning: {message}")
+    tell(f"warning: {in_flags(message)}")
 
 
 def _cause(error: Exception) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
-from stoker.cli.output import counted, progress
+from stoker.cli.output import counted, in_flags, progress
 from stoker.datasets.listing import IMG_EXTENSIONS, Listing, class_names, list_files
 from stoker.datasets.packed import is_pack
 
@@ -39,7 +39,7 @@ def scan(path: str, skip_hidden: bool) -> Folder:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         listing = list_files(root, labels, IMG_EXTENSIONS, None, True, skip_hidden)
-    messages = [str(each.message).replace("skip_hidden=True", "--skip-hidden") for each in caught]
+    messages = [in_flags(each.message) for each in caught]
     return Folder(root, classes, listing, messages)
 
 

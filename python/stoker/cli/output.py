@@ -31,6 +31,11 @@ def _escape(character: str) -> str:
     return character.encode("unicode_escape").decode()
 
 
+def in_flags(warning: Warning | str) -> str:
+    """A warning of the library, in the terms of the command."""
+    return str(warning).replace("skip_hidden=True", "--skip-hidden")
+
+
 def report(facts: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
     print(json.dumps(facts, indent=2) if as_json else "\n".join(map(printable, lines)))
 

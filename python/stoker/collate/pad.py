@@ -73,6 +73,8 @@ class PadCollate:
         FieldPadder(self)
 
     def __call__(self, batch: Sequence[Any]) -> Any:
+        if isinstance(batch, Mapping):
+            raise TypeError("PadCollate takes a list of samples, and batch_size=None gives it one")
         return FieldPadder(self).collate_batch(batch, _rules_for(batch))
 
     def __repr__(self) -> str:

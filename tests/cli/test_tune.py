@@ -129,9 +129,11 @@ def test_threads_are_tried_only_when_allowed():
 
 
 def test_whether_threads_pay():
-    waits = tune(stoker.DataLoader(Waits(0.02)), 3, threads=True)
+    # Other ways to start a process would take up the time of the trials.
+    forking = {"num_workers": 2, "multiprocessing_context": "fork"}
+    waits = tune(stoker.DataLoader(Waits(0.02), **forking), 4, threads=True)
     assert (waits.releases_gil, waits["num_workers"]) == (True, 4)
-    takes_turns = tune(stoker.DataLoader(TakesTurns(0.02)), 3)
+    takes_turns = tune(stoker.DataLoader(TakesTurns(0.02), **forking), 4)
     assert (takes_turns.releases_gil, takes_turns["worker_mode"]) == (False, "process")
 
 

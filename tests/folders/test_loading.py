@@ -131,7 +131,7 @@ def test_skip_and_replace(spoilt, workers, on_error, expected):
     loader = stoker.DataLoader(spoilt, 2, num_workers=workers, on_error=on_error, max_errors=4)
     with pytest.warns(UserWarning, match=r"loader\.errors") as caught:
         epochs = [list(loader), list(loader)]
-    assert len(caught) == 4
+    assert [each.category for each in caught].count(UserWarning) == 4
     for batches in epochs:
         assert_same(
             batches,

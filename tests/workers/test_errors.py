@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import json
+import sysconfig
 import threading
 
 import pytest
@@ -184,6 +185,10 @@ def test_a_dataset_that_cannot_reach_a_spawned_worker(output_of):
     )
 
 
+@pytest.mark.skipif(
+    sysconfig.get_config_var("Py_GIL_DISABLED") == 1,
+    reason="this Python frees an idle thread's objects only when it collects garbage",
+)
 def test_an_error_on_a_thread_does_not_keep_the_threads_alive():
     dataset = kit.Calls(4, lambda index: 1 // (2 - index))
     gc.disable()

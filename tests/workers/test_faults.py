@@ -200,14 +200,18 @@ def test_interrupts_at_any_moment_never_give_a_wrong_batch(script, worker_mode):
         def interrupt(*_):
             raise KeyboardInterrupt
 
+        # In Python 3.14 a signal at the end of a loop's body can miss the `try` around the loop.
+        def check(batches):
+            for index, (images, labels) in enumerate(batches):
+                assert images.max() == labels.item() == index
+
         signal.signal(signal.SIGALRM, interrupt)
         random.seed(0)
         batches = loader(Calls(30, picture), persistent_workers=True, worker_mode=sys.argv[1])
         for _ in range(300):
             try:
                 signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-4, 5e-3))
-                for index, (images, labels) in enumerate(batches):
-                    assert images.max() == labels.item() == index
+                check(batches)
                 signal.setitimer(signal.ITIMER_REAL, 0)
             except KeyboardInterrupt:
                 pass

@@ -3,10 +3,14 @@
 import enum
 import json
 import sys
+import threading
 from collections.abc import Iterable
 from typing import Any
 
 from tqdm import tqdm
+
+# tqdm's own lock is a named semaphore where processes are not forked, which a kill leaves behind.
+tqdm.set_lock(threading.RLock())
 
 
 class Exit(enum.IntEnum):

@@ -1,4 +1,5 @@
 import itertools
+import multiprocessing
 import random
 import threading
 import time
@@ -19,6 +20,15 @@ FACES = pytest.mark.parametrize("face", [stoker, stoker.torch], ids=["numpy", "t
 @pytest.fixture(autouse=True)
 def two_cores(monkeypatch):
     monkeypatch.setattr(tuning, "rank_cores", lambda: 2)
+
+
+@pytest.fixture(autouse=True)
+def forking():
+    """Other ways to start a process would take up the time of the trials."""
+    before = multiprocessing.get_start_method(allow_none=True)
+    multiprocessing.set_start_method("fork", force=True)
+    yield
+    multiprocessing.set_start_method(before, force=True)
 
 
 class Waits:
@@ -129,11 +139,9 @@ def test_threads_are_tried_only_when_allowed():
 
 
 def test_whether_threads_pay():
-    # Other ways to start a process would take up the time of the trials.
-    forking = {"num_workers": 2, "multiprocessing_context": "fork"}
-    waits = tune(stoker.DataLoader(Waits(0.02), **forking), 4, threads=True)
-    assert (waits.releases_gil, waits["num_workers"]) == (True, 4)
-    takes_turns = tune(stoker.DataLoader(TakesTurns(0.02), **forking), 4)
+    waits = tune(stoker.DataLoader(Waits(0.02)), 4, threads=True)
+    assert (waits.releases_gil, waits["num_workers"]) == (True, 4), str(waits)
+    takes_turns = tune(stoker.DataLoader(TakesTurns(0.02)), 4)
     assert (takes_turns.releases_gil, takes_turns["worker_mode"]) == (False, "process")
 
 

@@ -223,6 +223,27 @@ def test_interrupts_at_any_moment_never_give_a_wrong_batch(script, worker_mode):
     assert process.returncode == 0, err
 
 
+def test_threads_start_out_of_reach_of_signals_and_report_a_failure(output_of):
+    out = output_of(
+        """
+        start, starters = threading.Thread.start, []
+
+        def start_only_one(thread):
+            starters.append(threading.get_ident())
+            if len(starters) > 1:
+                raise RuntimeError("can't start new thread")
+            start(thread)
+
+        threading.Thread.start = start_only_one
+        try:
+            iter(loader(Calls(4), worker_mode="thread"))
+        except RuntimeError as error:
+            print(error, threading.get_ident() in starters, threading.active_count())
+        """
+    )
+    assert out == "can't start new thread False 1\n"
+
+
 @pytest.mark.parametrize("context", ["fork", "spawn", "forkserver"])
 def test_no_worker_outlives_a_killed_parent(script, context):
     process = script(

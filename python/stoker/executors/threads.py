@@ -1,6 +1,8 @@
 """Python workers on threads."""
 
+import _thread
 import contextlib
+import contextvars
 import copy
 import dataclasses
 import functools
@@ -36,7 +38,8 @@ class ThreadCrew(Crew):
         self._threads: list[threading.Thread] = []
         try:
             for worker in range(self.size):
-                self._start(worker, _own_work(work), assignment.key[0] + worker)
+                self._add(worker, _own_work(work), assignment.key[0] + worker)
+            _start_aside(self._threads)
         except BaseException:
             self.stop()
             raise
@@ -70,17 +73,16 @@ class ThreadCrew(Crew):
         for inbox in self._inboxes:
             inbox.put(None)
         for thread in self._threads:
-            if thread is not threading.current_thread():
+            if thread.is_alive() and thread is not threading.current_thread():
                 thread.join(max(0, deadline - monotonic()))
         self._arrivals.clear()
 
-    def _start(self, worker: int, work: Work, seed: int) -> None:
+    def _add(self, worker: int, work: Work, seed: int) -> None:
         self._inboxes.append(SimpleQueue())
         info = WorkerInfo(worker, self.size, seed, work.dataset)
         thread = threading.Thread(
             target=self._run, args=(work, info), name=f"stoker-worker-{worker}", daemon=True
         )
-        thread.start()
         self._threads.append(thread)
 
     def _run(self, work: Work, info: WorkerInfo) -> None:
@@ -102,6 +104,27 @@ class ThreadCrew(Crew):
         except BaseException as error:
             self._death = info.id, f"loader worker {info.id} was ended by {error!r}"
             self._bell.put(None)
+
+
+def _start_aside(threads: list[threading.Thread]) -> None:
+    """Ctrl-C inside `Thread.start` can leave a lock held that every later thread needs.
+
+    Only the main thread gets signals, so a bare thread of its own calls that.
+    """
+    errors: SimpleQueue[Exception | None] = SimpleQueue()
+
+    def start() -> None:
+        try:
+            for thread in threads:
+                thread.start()
+        except Exception as error:
+            errors.put(error)
+        else:
+            errors.put(None)
+
+    _thread.start_new_thread(contextvars.copy_context().run, (start,))
+    if (error := errors.get()) is not None:
+        raise error
 
 
 def _reply(shift: Shift, worker: int, task: Task | None) -> Reply:

@@ -2,6 +2,7 @@
 
 import ctypes
 import faulthandler
+import itertools
 import multiprocessing
 import os
 import signal
@@ -12,6 +13,7 @@ import time
 
 import pytest
 
+from stoker.executors import crew, workers
 from workers import kit
 
 
@@ -221,6 +223,24 @@ def test_interrupts_at_any_moment_never_give_a_wrong_batch(script, worker_mode):
     )
     _, err = process.communicate(timeout=150)
     assert process.returncode == 0, err
+
+
+@pytest.mark.parametrize("worker_mode", ["process", "thread"])
+def test_interrupts_while_workers_are_replaced(monkeypatch, worker_mode):
+    def send_unrecorded(self, worker, task, packed):
+        self.send(worker, packed)
+        raise KeyboardInterrupt
+
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    loader = kit.loader(kit.Calls(6), persistent_workers=True, worker_mode=worker_mode)
+    in_a_send, in_a_hire = (crew.Crew, "ask", send_unrecorded), (workers, "Finalize", interrupt)
+    for place in (in_a_send, in_a_hire, in_a_send):
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(*place)
+            iter(loader)
+    assert [batch.item() for batch in itertools.islice(loader, 4)] == [0, 1, 2, 3]
 
 
 def test_threads_start_out_of_reach_of_signals_and_report_a_failure(output_of):

@@ -33,23 +33,28 @@ class Workers:
             self._hire(_with_new_seeds(assignment))
         self._has_run = True
         crew = self._crew
+        crew.in_flux = True
         try:
             crew.abandon_tasks()
             for worker in range(crew.size):
                 begin = Begin(assignment.key, assignment.start_of(worker))
                 crew.send(worker, crew.pack(worker, begin))
-            return Schedule(assignment, crew, self._carryover, owner=self)
+            schedule = Schedule(assignment, crew, self._carryover, owner=self)
         except BaseException:
             self._dismiss()
             raise
+        crew.in_flux = False
+        return schedule
 
     def _hire(self, assignment: Assignment) -> None:
-        self._crew: Crew = (
+        crew: Crew = (
             ProcessCrew(assignment, self._carryover)
             if self._engine is None
             else ThreadCrew(assignment, self._engine)
         )
-        self._dismiss = Finalize(self, self._crew.stop, exitpriority=_EXIT_PRIORITY)
+        self._dismiss = Finalize(self, crew.stop, exitpriority=_EXIT_PRIORITY)
+        # Last, so that Ctrl-C cannot leave a crew in use that nothing dismisses.
+        self._crew = crew
 
 
 def _with_new_seeds(assignment: Assignment) -> Assignment:

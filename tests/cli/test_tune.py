@@ -1,3 +1,4 @@
+import gc
 import itertools
 import multiprocessing
 import random
@@ -23,11 +24,13 @@ def two_cores(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def forking():
-    """Other ways to start a process would take up the time of the trials."""
+def no_long_pauses():
+    """Spawning, or a collection of the whole suite's objects, takes as long as a trial."""
     before = multiprocessing.get_start_method(allow_none=True)
     multiprocessing.set_start_method("fork", force=True)
+    gc.disable()
     yield
+    gc.enable()
     multiprocessing.set_start_method(before, force=True)
 
 
@@ -103,7 +106,7 @@ def test_later_epochs_are_as_without_tuning(face, options):
         dataset = Draws(0)
         loader = face.DataLoader(dataset, **{"batch_size": 8} | options(dataset))
         if tunes:
-            tune(loader, 0.4, threads=True)
+            tune(loader, 1, threads=True)
             assert (loader.stats().batches, vars(dataset)) == (0, {"seconds": 0})
         return [*loader, *loader]
 

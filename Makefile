@@ -59,7 +59,7 @@ test-free-threaded: $(call group,wheel) $(BIN)/nasm
 	$(BUILD_WHEEL) --interpreter $(OTHER)/bin/python --out $(OTHER)
 	uv pip install --quiet --python $(OTHER) --group test $(OTHER)/*.whl
 	$(OTHER)/bin/python -W error::RuntimeWarning tests/installs/main_job.py
-	$(OTHER)/bin/pytest $(or $(ARGS),tests/loader tests/workers)
+	$(OTHER)/bin/pytest $(or $(ARGS),tests/loader/*.py tests/plan tests/execution)
 
 bench: $(call group,bench) build
 	python benches/run.py $(ARGS)

@@ -3,7 +3,7 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support import PREFER_FORK, make_folder
+from tests.support import PREFER_FORK, make_folder
 
 exec(PREFER_FORK)
 # A shell's background job ignores Ctrl-C, and the processes of the tests would inherit that.
@@ -28,4 +28,4 @@ def folder(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def unseeded_global_generator(monkeypatch):
     """`stoker.manual_seed` is for good, and would keep torch's seed from governing later tests."""
-    monkeypatch.setattr("stoker.generator._Global.seeded", False)
+    monkeypatch.setattr("stoker.samplers.generator._Global.seeded", False)

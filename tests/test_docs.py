@@ -8,7 +8,7 @@ import pytest
 
 import stoker
 import stoker.torch
-from support import make_folder, run_python
+from tests.support import make_folder, run_python
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -4,31 +4,32 @@
 """
 
 from stoker import _core, transforms
-from stoker.build_check import warn_if_slow as _warn_if_slow
+from stoker import adapters as _adapters  # noqa: F401 (declares them, and imports none)
+from stoker._util.build_check import warn_if_slow as _warn_if_slow
+from stoker._util.worker_info import get_worker_info, shard
 from stoker.collate.default import default_collate, default_convert
 from stoker.collate.pad import PadCollate
 from stoker.collate.padded import Padded
+from stoker.columns.array_files import open_array
+from stoker.columns.decoding import decode_image
+from stoker.columns.images import Images
+from stoker.columns.sequences import Ragged, Windows
 from stoker.datasets.array_dataset import ArrayDataset, TensorDataset
-from stoker.datasets.array_files import open_array
 from stoker.datasets.base import ChainDataset, ConcatDataset, Dataset, IterableDataset
-from stoker.datasets.decoding import decode_image
 from stoker.datasets.folder import DatasetFolder, ImageFolder
-from stoker.datasets.images import Images
 from stoker.datasets.packed import open_packed
-from stoker.datasets.sequences import Ragged, Windows
 from stoker.datasets.stack import StackDataset
 from stoker.datasets.subset import Subset, random_split
 from stoker.datasets.vision import VisionDataset
-from stoker.generator import Generator, manual_seed
-from stoker.loader import DataLoader
-from stoker.resume.loader import StatefulDataLoader
+from stoker.diagnostics.tuning import tune
+from stoker.loader.data_loader import DataLoader
+from stoker.loader.resume.loader import StatefulDataLoader
 from stoker.samplers.basic import BatchSampler, Sampler, SequentialSampler
 from stoker.samplers.bucket import BucketBatchSampler
 from stoker.samplers.distributed import DistributedSampler
+from stoker.samplers.generator import Generator, manual_seed
 from stoker.samplers.large import BlockShuffleSampler, LazyShuffleSampler
 from stoker.samplers.random import RandomSampler, SubsetRandomSampler, WeightedRandomSampler
-from stoker.tuning import tune
-from stoker.worker_info import get_worker_info, shard
 
 __version__: str = _core.VERSION
 

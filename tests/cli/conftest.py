@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pytest
 
 from stoker.cli import main
-from support import make_folder, picture
+from tests.support import make_folder, picture
 
 
 class Result(NamedTuple):

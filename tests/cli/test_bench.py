@@ -5,9 +5,9 @@ import pytest
 import torchvision
 
 import stoker
+from stoker.cli import peer
 from stoker.cli.recipes import open_pictures, training_transform
-from stoker.interop import peer
-from support import assert_same
+from tests.support import assert_same
 
 QUICK = ("--seconds", 0.05, "--size", 16, "--batch-size", 4)
 

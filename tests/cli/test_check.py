@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from support import make_folder, picture
+from tests.support import make_folder, picture
 
 
 def test_a_good_folder(command, folder):

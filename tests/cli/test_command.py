@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import stoker
-from support import run_python
+from tests.support import run_python
 
 
 @pytest.mark.parametrize("name", ["", "check", "bench", "preview", "pack", "info"])
@@ -46,7 +46,7 @@ def test_info(command):
 
 def test_only_the_command_imports_tqdm_and_it_leaves_out_torch(folder):
     code = """
-        import sys, stoker, stoker.tuning, stoker.datasets.packed
+        import sys, stoker, stoker.diagnostics.tuning, stoker.datasets.packed
         assert "tqdm" not in sys.modules
         from stoker.cli import main
         assert main(["info"]) == main(["check", sys.argv[1]]) == 0

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image
 
 import stoker
 from stoker.datasets.packed import open_packed
-from support import assert_same, make_folder, picture, seeded, training_recipe
+from tests.support import assert_same, make_folder, picture, seeded, training_recipe
 
 
 def stored(pack):

@@ -13,7 +13,7 @@ from PIL import Image
 from torch.utils import data
 
 import stoker
-from support import assert_same
+from tests.support import assert_same
 
 Point = collections.namedtuple("Point", "x y")
 DTYPES = ["?", "u1", "i1", "i2", "i4", "i8", "f2", "f4", "f8", "c8", "c16"]

@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 import stoker
 from stoker import PadCollate
-from support import assert_same
+from tests.support import assert_same
 
 
 def test_lists_of_numbers_are_sequences():

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from torch.utils import data
 
 import stoker
-from support import assert_same, run_python, seeded
+from tests.support import assert_same, run_python, seeded
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from torch.utils import data
 
 import stoker
-from support import run_python, seeded
+from tests.support import run_python, seeded
 
 seeds = st.integers(-(2**63), 2**64 - 1)
 

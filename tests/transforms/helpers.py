@@ -42,7 +42,7 @@ def natively(transform, image, seed=0, **options):
 
 
 def called(transform, image, seed):
-    with mock.patch("stoker.generator.draw_seed", return_value=seed):
+    with mock.patch("stoker.samplers.generator.draw_seed", return_value=seed):
         return transform(image)
 
 

@@ -6,7 +6,7 @@ import torch
 from torchvision.transforms import v2
 
 from stoker import transforms as T
-from transforms.helpers import MEAN, STD, assert_same, called, picture, replayed
+from tests.transforms.helpers import MEAN, STD, assert_same, called, picture, replayed
 
 EXACT = [
     T.CenterCrop((30, 70)),

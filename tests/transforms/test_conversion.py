@@ -10,7 +10,16 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from stoker import transforms as T
-from transforms.helpers import MEAN, MODES, STD, assert_same, examples, natively, picture, replayed
+from tests.transforms.helpers import (
+    MEAN,
+    MODES,
+    STD,
+    assert_same,
+    examples,
+    natively,
+    picture,
+    replayed,
+)
 
 FLOATS = [torch.float16, torch.float32, torch.float64]
 

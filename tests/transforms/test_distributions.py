@@ -15,7 +15,7 @@ from stoker import _core
 from stoker import transforms as T
 from stoker.transforms.forms import Form
 from stoker.transforms.recognition import describe
-from transforms.helpers import called, drawn, natively
+from tests.transforms.helpers import called, drawn, natively
 
 DRAWS = 3000
 # Two samples of one distribution are further apart than this once in 100,000 times.

@@ -15,7 +15,7 @@ from torchvision.transforms import v2
 
 from stoker import transforms as T
 from stoker.transforms.lowering import lower, run_on_picture
-from transforms.helpers import MEAN, STD, assert_same, natively, picture
+from tests.transforms.helpers import MEAN, STD, assert_same, natively, picture
 
 #: Arguments with which each transform has only one result.
 FIXED = {
@@ -195,7 +195,7 @@ def test_stokers_steps_that_are_not_native_still_work(steps, words):
     lowered = lower(T.Compose(steps), "RGB")
     assert words in lowered.reason
     assert lowered.rest.steps == (steps[-1],)
-    with mock.patch("stoker.generator.draw_seed", return_value=1):
+    with mock.patch("stoker.samplers.generator.draw_seed", return_value=1):
         assert_same(whole(lowered, picture()), v1.Compose(steps)(picture()))
 
 
@@ -216,7 +216,7 @@ def test_to_image_leaves_what_is_already_converted():
 
 
 def test_only_random_steps_draw_a_seed():
-    with mock.patch("stoker.generator.draw_seed", return_value=1) as draw_seed:
+    with mock.patch("stoker.samplers.generator.draw_seed", return_value=1) as draw_seed:
         T.Compose([T.Resize(9), T.ToTensor(), T.Resize(5), T.Normalize(MEAN, STD)])(picture())
         assert draw_seed.call_count == 0
         T.Compose([T.RandomCrop(9), T.RandomHorizontalFlip()])(picture())

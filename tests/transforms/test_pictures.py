@@ -9,7 +9,15 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from stoker import transforms as T
-from transforms.helpers import MODES, assert_same, called, examples, natively, picture, replayed
+from tests.transforms.helpers import (
+    MODES,
+    assert_same,
+    called,
+    examples,
+    natively,
+    picture,
+    replayed,
+)
 
 BORDERS = ["constant", "edge", "reflect", "symmetric"]
 WARP_FILTERS = ["nearest", "bilinear", "bicubic"]

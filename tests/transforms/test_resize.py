@@ -7,7 +7,15 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from stoker import transforms as T
-from transforms.helpers import FILTERS, MODES, assert_same, examples, natively, picture, replayed
+from tests.transforms.helpers import (
+    FILTERS,
+    MODES,
+    assert_same,
+    examples,
+    natively,
+    picture,
+    replayed,
+)
 
 sides = st.integers(1, 90)
 sizes = st.tuples(sides, sides)

@@ -4,7 +4,7 @@ import argparse
 import math
 from collections.abc import Callable
 
-from stoker.ranks import rank_cores
+from stoker._util.ranks import rank_cores
 
 
 def integer(least: int, most: int) -> Callable[[str], int]:

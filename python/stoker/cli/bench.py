@@ -14,11 +14,11 @@ from stoker import transforms
 from stoker.cli import arguments as options
 from stoker.cli.output import Exit, counted, progress, report
 from stoker.cli.recipes import add_recipe, open_pictures, training_transform
+from stoker.columns.array_files import open_array
 from stoker.datasets.array_dataset import ArrayDataset
-from stoker.datasets.array_files import open_array
-from stoker.loader import DataLoader
+from stoker.diagnostics.timing import steady_rate
+from stoker.loader.data_loader import DataLoader
 from stoker.samplers.random import RandomSampler
-from stoker.timing import steady_rate
 
 SUMMARY = "Measure how fast a folder, a pack or an array loads, beside torch if it is installed."
 EXAMPLES = """\
@@ -127,7 +127,7 @@ def _take_turns(
 
 
 def _torch_loader(dataset: Any, arguments: argparse.Namespace, has_pictures: bool) -> Any:
-    from stoker.interop import peer
+    from stoker.cli import peer
 
     if has_pictures:
         transform = training_transform(peer.picture_transforms(), arguments.recipe, arguments.size)

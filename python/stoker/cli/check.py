@@ -14,7 +14,7 @@ from PIL import Image
 from stoker.cli import arguments as options
 from stoker.cli.files import BadFile, Folder, describe_bad_files, process_files, scan
 from stoker.cli.output import Exit, byte_size, counted, report
-from stoker.datasets.decoding import make_decoder
+from stoker.columns.decoding import make_decoder
 
 SUMMARY = "Decode every picture of a folder, and list bad files, classes, formats and sizes."
 EXAMPLES = """\

@@ -9,6 +9,8 @@ from typing import Any
 
 from tqdm import tqdm
 
+from stoker._util.text import printable
+
 # tqdm's own lock is a named semaphore where processes are not forked, which a kill leaves behind.
 tqdm.set_lock(threading.RLock())
 
@@ -21,18 +23,6 @@ class Exit(enum.IntEnum):
     INTERRUPTED = 130
     CLOSED_PIPE = 141
     TERMINATED = 143
-
-
-def printable(text: str) -> str:
-    """One line that is safe on a terminal, whatever a file name in it holds."""
-    return "".join(each if each.isprintable() else _escape(each) for each in text)
-
-
-def _escape(character: str) -> str:
-    # Python reads a name's bytes that are not UTF-8 as these code points.
-    if 0xDC80 <= ord(character) <= 0xDCFF:
-        return f"\\x{ord(character) & 0xFF:02x}"
-    return character.encode("unicode_escape").decode()
 
 
 def in_flags(warning: Warning | str) -> str:

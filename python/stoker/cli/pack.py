@@ -12,7 +12,7 @@ from stoker.cli.files import BadFile, Folder, describe_bad_files, process_files,
 from stoker.cli.output import Exit, byte_size, counted, report, tell
 from stoker.cli.pack_writer import new_pack, refuse_existing
 from stoker.cli.shrink import shrink
-from stoker.datasets.decoding import make_decoder
+from stoker.columns.decoding import make_decoder
 
 SUMMARY = "Pack a folder into a few .npy files, for file systems where small files are slow."
 EXAMPLES = """\

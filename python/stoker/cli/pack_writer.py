@@ -14,8 +14,8 @@ from typing import IO, Any
 import numpy as np
 
 from stoker.cli.output import Exit, tell
+from stoker.columns.array_formats import write_npy_header
 from stoker.datasets import packed
-from stoker.datasets.array_formats import write_npy_header
 
 _BUFFER_BYTES = 1 << 20
 

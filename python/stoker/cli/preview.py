@@ -9,12 +9,13 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from stoker import transforms
+from stoker._util.text import printable
 from stoker.cli import arguments as options
-from stoker.cli.output import Exit, counted, printable
+from stoker.cli.output import Exit, counted
 from stoker.cli.recipes import add_recipe, open_pictures, picture_steps
 from stoker.datasets.stack import StackDataset
-from stoker.generator import Generator
-from stoker.loader import DataLoader
+from stoker.loader.data_loader import DataLoader
+from stoker.samplers.generator import Generator
 
 SUMMARY = "Draw a labelled sheet of an augmented batch."
 EXAMPLES = """\

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stoker._util.tensors import is_tensor
 from stoker.collate.structure import Path, field_name, is_container, type_mismatch
-from stoker.interop import is_tensor
 
 NUMBERS = (int, float, complex, np.number, np.bool_)
 _RANKS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 2}
@@ -37,7 +37,7 @@ def is_array(value: Any) -> bool:
 def as_array(value: Any) -> NDArray[Any]:
     """Python's floats become float32, as in `torch.as_tensor`."""
     if is_tensor(value):
-        from stoker.interop.tensors import to_array
+        from stoker._util.tensors import to_array
 
         return to_array(value)
     array = np.asarray(value)

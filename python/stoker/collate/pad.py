@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stoker import _core
-from stoker.checks import integer_at_least, one_of
+from stoker._util.checks import integer_at_least, one_of
+from stoker._util.tensors import is_tensor, torch_is_loaded
 from stoker.collate import context
 from stoker.collate.numbers import NUMBERS, as_array, is_array, uniform_arrays
 from stoker.collate.padded import padded_type
 from stoker.collate.rules import NUMPY_RULES, Rules
 from stoker.collate.structure import Path, field_name, field_values, is_container, map_fields
-from stoker.interop import is_tensor, torch_is_loaded
 
 _ONLY_SEQUENCES = (
     "PadCollate takes tuples, and lists of anything but numbers, for records with fixed fields. "
@@ -219,7 +219,7 @@ def _rules_for(batch: Sequence[Any]) -> Rules:
     given_tensors = torch_is_loaded() and len(batch) > 0 and _holds_tensor(batch[0])
     if not (given_tensors or context.current.get().tensors):
         return NUMPY_RULES
-    from stoker.interop.collation import TENSOR_RULES
+    from stoker.adapters.torch.collation import TENSOR_RULES
 
     return TENSOR_RULES
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stoker.interop import is_tensor
+from stoker._util.tensors import is_tensor
 
 
 class _Pair(NamedTuple):

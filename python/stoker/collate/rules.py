@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stoker import _core
+from stoker._util.tensors import is_tensor
 from stoker.collate.context import current_engine
 from stoker.collate.numbers import NUMBERS, as_array, is_array, uniform_arrays
 from stoker.collate.structure import Path, describe_type, field_name, is_container, map_fields
-from stoker.interop import is_tensor
 
 
 class Rules:

@@ -1,1 +1,1 @@
-"""Datasets, and the columns that native ones are made of."""
+"""Datasets: records of columns, folders of pictures, and the wrappers of `torch.utils.data`."""

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from stoker.datasets.array import by_path
-from stoker.datasets.array_files import as_array_column
+from stoker.columns.array import by_path
+from stoker.columns.array_files import as_array_column
+from stoker.columns.base import Column
 from stoker.datasets.base import Dataset
-from stoker.datasets.column import Column
 from stoker.datasets.stack import Record, map_record, record_values
 
 

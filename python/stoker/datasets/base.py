@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
-from stoker.datasets.array import by_path
+from stoker.columns.array import by_path
 
 T_co = TypeVar("T_co", covariant=True)
 

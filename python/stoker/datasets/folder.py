@@ -9,8 +9,8 @@ from typing import Any
 from PIL import Image
 
 from stoker import _core
-from stoker.datasets.decoding import make_decoder
-from stoker.datasets.images import Images
+from stoker.columns.decoding import make_decoder
+from stoker.columns.images import Images
 from stoker.datasets.listing import IMG_EXTENSIONS, Extensions, Listing, class_names, list_files
 from stoker.datasets.vision import Transform, VisionDataset
 

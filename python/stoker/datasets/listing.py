@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stoker import _core
-from stoker.ranks import rank_cores
-from stoker.warn import warn
+from stoker._util.ranks import rank_cores
+from stoker._util.warn import warn
 
 IMG_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 _OTHER_PICTURES = (".gif", ".jfif", ".jpe", ".avif", ".heic", ".heif", ".jp2", ".jxl")

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stoker.datasets.array_files import PathLike, open_array
-from stoker.datasets.images import Images
-from stoker.datasets.sequences import Ragged
+from stoker.columns.array_files import PathLike, open_array
+from stoker.columns.images import Images
+from stoker.columns.sequences import Ragged
 from stoker.datasets.vision import Transform, VisionDataset
 
 FORMAT = "stoker-pack"

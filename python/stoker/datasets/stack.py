@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from stoker.datasets.array import by_path
+from stoker.columns.array import by_path
 from stoker.datasets.base import Dataset
 
 Record = tuple[Any, ...] | dict[Any, Any]

@@ -5,10 +5,10 @@ import math
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from stoker.datasets.array import by_path
+from stoker._util.warn import warn
+from stoker.columns.array import by_path
 from stoker.datasets.base import Dataset
 from stoker.samplers import orders
-from stoker.warn import warn
 
 T_co = TypeVar("T_co", covariant=True)
 

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 
 from stoker import _core
-from stoker.datasets.array import Array, array_in_memory
+from stoker._util.patching import patched_method
+from stoker._util.tensors import is_tensor, torch_is_loaded
+from stoker.columns.array import Array, array_in_memory
+from stoker.columns.base import Leaf
+from stoker.columns.images import Images
+from stoker.columns.sequences import Ragged, Windows
 from stoker.datasets.array_dataset import ArrayDataset, TensorDataset
 from stoker.datasets.base import ConcatDataset
-from stoker.datasets.column import Leaf
 from stoker.datasets.folder import DatasetFolder, ImageFolder, PictureLoader
-from stoker.datasets.images import Images
 from stoker.datasets.packed import PackedFolder
-from stoker.datasets.sequences import Ragged, Windows
 from stoker.datasets.stack import StackDataset
 from stoker.datasets.subset import Subset
-from stoker.interop import is_tensor, torch_is_loaded
 from stoker.plan.layout import Branch, Node, NotNativeError, branch_of, concat_of, leaves, subset_of
-from stoker.stock import patched_method
 
 # Given a dataset, and whether Python code is to get tensors from stoker's own columns.
 Reader = Callable[[Any, bool], Node]
@@ -39,7 +39,7 @@ def describe(dataset: Any, tensors: bool) -> Node:
 
 def reader_for(kind: type) -> Reader | None:
     if kind.__module__.partition(".")[0] in ("torch", "torchvision") and torch_is_loaded():
-        from stoker.interop.datasets import foreign_reader
+        from stoker.adapters.torch.datasets import foreign_reader
 
         return foreign_reader(kind)
     return _READERS.get(kind)

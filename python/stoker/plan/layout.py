@@ -6,8 +6,8 @@ from typing import Any
 
 from stoker import _core
 from stoker.collate.structure import Path
-from stoker.datasets.column import Leaf
-from stoker.datasets.loans import Loan
+from stoker.columns.base import Leaf
+from stoker.columns.guards import Loan
 
 
 class NotNativeError(Exception):

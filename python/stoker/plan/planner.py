@@ -5,16 +5,16 @@ import sys
 from dataclasses import dataclass, replace
 from typing import Any
 
+from stoker._util.patching import patched_method
+from stoker._util.ranks import rank_cores
 from stoker.collate.pad import PadCollate
 from stoker.collate.structure import field_name
+from stoker.columns.base import Leaf
+from stoker.columns.guards import noting_loans
 from stoker.datasets.base import is_iterable, is_torch_iterable
-from stoker.datasets.column import Leaf
-from stoker.datasets.loans import noting_loans
 from stoker.plan.describe import describe
 from stoker.plan.layout import Node, NotNativeError, leaves, walk
-from stoker.plan.settings import Settings, Work
-from stoker.ranks import rank_cores
-from stoker.stock import patched_method
+from stoker.plan.settings import FetchSpec, Settings
 
 # These only seed generators that native code never draws from.
 _SEEDING_HOOKS = {
@@ -61,41 +61,41 @@ class Plan:
     __repr__ = __str__
 
 
-def native_layout(work: Work) -> Node:
+def native_layout(spec: FetchSpec) -> Node:
     with noting_loans() as loans:
-        layout = describe(work.dataset, work.rules.tensors)
+        layout = describe(spec.dataset, spec.rules.tensors)
     return replace(layout, loans=tuple(loans))
 
 
-def read_layout(work: Work) -> tuple[Node | None, list[str]]:
+def read_layout(spec: FetchSpec) -> tuple[Node | None, list[str]]:
     """The native part of the work, and why any of it is Python."""
     layout, reasons = None, []
-    if is_iterable(work.dataset):
-        reasons.append(f"{type(work.dataset).__name__} is an iterable dataset")
+    if is_iterable(spec.dataset):
+        reasons.append(f"{type(spec.dataset).__name__} is an iterable dataset")
     else:
         try:
-            layout = native_layout(work)
+            layout = native_layout(spec)
             reasons += [node.reason or "" for _, node in walk(layout) if node.tail is not None]
         except NotNativeError as reason:
             reasons.append(str(reason))
-    if work.collate_fn is not None and not pads_natively(work):
-        reasons.append(f"collate_fn is Python code ({_name(work.collate_fn)})")
+    if spec.collate_fn is not None and not pads_natively(spec):
+        reasons.append(f"collate_fn is Python code ({_name(spec.collate_fn)})")
     return layout, reasons
 
 
-def pads_natively(work: Work) -> bool:
+def pads_natively(spec: FetchSpec) -> bool:
     return (
-        work.batched
-        and type(work.collate_fn) is PadCollate
-        and not patched_method(work.collate_fn, "__call__")
+        spec.batched
+        and type(spec.collate_fn) is PadCollate
+        and not patched_method(spec.collate_fn, "__call__")
     )
 
 
 def make_plan(settings: Settings) -> Plan:
-    work, mode, workers = settings.work, settings.worker_mode, settings.num_workers
-    layout, reasons = read_layout(work)
-    if workers and work.worker_init_fn is not None and not _only_seeds(work.worker_init_fn):
-        reasons.append(f"worker_init_fn is Python code ({_name(work.worker_init_fn)})")
+    spec, mode, workers = settings.spec, settings.worker_mode, settings.num_workers
+    layout, reasons = read_layout(spec)
+    if workers and spec.worker_init_fn is not None and not _only_seeds(spec.worker_init_fn):
+        reasons.append(f"worker_init_fn is Python code ({_name(spec.worker_init_fn)})")
     if mode == "native" and reasons:
         raise ValueError(f"worker_mode='native' allows no Python, but {'; and '.join(reasons)}")
     if not reasons and (mode in ("auto", "native") or not workers):
@@ -103,8 +103,8 @@ def make_plan(settings: Settings) -> Plan:
     if not workers:
         return Plan(layout, tuple(reasons), "inline", 1)
     if mode == "auto":
-        mode = "thread" if _suits_threads(work.dataset) else "process"
-    if mode == "thread" and is_torch_iterable(work.dataset):
+        mode = "thread" if _suits_threads(spec.dataset) else "process"
+    if mode == "thread" and is_torch_iterable(spec.dataset):
         raise ValueError(
             "worker_mode='thread' cannot run torch's IterableDataset: torch's get_worker_info() is "
             "the same for all threads, so each would yield every sample. Use worker_mode='process'"

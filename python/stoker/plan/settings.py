@@ -11,7 +11,7 @@ ERROR_POLICIES = ("raise", "skip", "replace")
 
 
 @dataclass(frozen=True)
-class Work:
+class FetchSpec:
     """What it takes to make batches from indices. A worker process gets this, so it pickles."""
 
     dataset: Any
@@ -30,7 +30,7 @@ class Work:
 
 @dataclass(frozen=True)
 class Settings:
-    work: Work
+    spec: FetchSpec
     # Yields a list of indices for each batch, or single indices if the work is not batched.
     index_sampler: Any
     generator: Any

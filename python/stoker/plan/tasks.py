@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stoker.interop import is_tensor, torch_is_loaded
+from stoker._util.patching import patched_method
+from stoker._util.tensors import is_tensor, torch_is_loaded
 from stoker.samplers import orders
 from stoker.samplers.basic import BatchSampler, SequentialSampler
 from stoker.samplers.bucket import BucketBatchSampler
 from stoker.samplers.distributed import DistributedSampler
 from stoker.samplers.large import BlockShuffleSampler, LazyShuffleSampler
 from stoker.samplers.random import RandomSampler, SubsetRandomSampler, WeightedRandomSampler
-from stoker.stock import patched_method
 
 
 class Task(NamedTuple):
@@ -61,7 +61,7 @@ BATCH_SAMPLERS: dict[type, Drawer] = {BatchSampler: batches_of, BucketBatchSampl
 
 def drawer_of(sampler: Any, known: dict[type, Drawer]) -> Drawer | None:
     if type(sampler).__module__.startswith("torch.") and torch_is_loaded():
-        import stoker.interop.samplers  # noqa: F401 (adds torch's samplers to the tables)
+        import stoker.adapters.torch.samplers  # noqa: F401 (adds torch's samplers to the tables)
     drawer = known.get(type(sampler))
     return None if drawer is None or patched_method(sampler, "__iter__") else drawer
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sized
 from typing import Generic, TypeVar
 
-from stoker.checks import integer_at_least
+from stoker._util.checks import integer_at_least
 
 T_co = TypeVar("T_co", covariant=True)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stoker import _core
-from stoker.checks import integer_at_least, vector_of_lengths
+from stoker._util.checks import integer_at_least, vector_of_lengths
 from stoker.samplers import orders
 from stoker.samplers.epochs import AdvancingSampler
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sized
 
-from stoker.ranks import resolve_rank
+from stoker._util.ranks import resolve_rank
 from stoker.samplers import orders
 from stoker.samplers.basic import count_batches
 from stoker.samplers.epochs import EpochSampler

@@ -5,10 +5,10 @@ import operator
 from collections.abc import Callable
 from typing import TypeVar
 
-from stoker.ranks import resolve_rank
+from stoker._util.ranks import resolve_rank
+from stoker._util.warn import warn
 from stoker.samplers import orders
 from stoker.samplers.basic import Sampler
-from stoker.warn import warn
 
 T_co = TypeVar("T_co", covariant=True)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sized
 import numpy as np
 
 from stoker import _core
-from stoker.checks import integer_at_least
+from stoker._util.checks import integer_at_least
 from stoker.samplers import orders
 from stoker.samplers.basic import count_batches
 from stoker.samplers.epochs import AdvancingSampler

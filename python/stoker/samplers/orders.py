@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stoker import _core
-from stoker.generator import Generator, draw_seed, twister_of
+from stoker.samplers.generator import Generator, draw_seed, twister_of
 
 Block = NDArray[np.int64]
 Blocks = Iterator[Block]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stoker.checks import integer_at_least
+from stoker._util.checks import integer_at_least
 from stoker.samplers import orders
 from stoker.samplers.basic import Sampler
 

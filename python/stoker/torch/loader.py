@@ -7,23 +7,23 @@ from typing import Any, TypeVar
 
 from torch.utils import data
 
-from stoker.epoch import Epoch
-from stoker.face import Face
-from stoker.generator import Generator
-from stoker.interop import private
-from stoker.interop.collation import TensorRules, overrides_basic_types
-from stoker.interop.tensors import to_tensor
-from stoker.options import check_options, read_settings
+from stoker._util.tensors import to_tensor
+from stoker._util.warn import warn
+from stoker.adapters.torch import private
+from stoker.adapters.torch.collation import TensorRules, overrides_basic_types
+from stoker.loader.base import LoaderBase
+from stoker.loader.iterator import LoaderIterator
+from stoker.loader.options import check_options, read_settings
 from stoker.plan.planner import Plan, make_plan, pads_natively
 from stoker.plan.settings import Settings
+from stoker.samplers.generator import Generator
 from stoker.samplers.random import RandomSampler
 from stoker.torch import pinning, samplers, streams
-from stoker.warn import warn
 
 T_co = TypeVar("T_co", covariant=True)
 
 
-class DataLoader(Face, data.DataLoader[T_co]):
+class DataLoader(LoaderBase, data.DataLoader[T_co]):
     """torch's `DataLoader`, which runs natively wherever it can. `explain()` says where that is.
 
     `worker_mode`, `on_error`, `max_errors` and `cache` are those of `stoker.DataLoader`.
@@ -114,21 +114,21 @@ class DataLoader(Face, data.DataLoader[T_co]):
         if self._why_torch_iterates():
             return super()._get_iterator()
         settings, pins = self._settings(), pinning.can_pin(self)
-        work = settings.work
+        spec = settings.spec
         # The user's code never gets a pinned buffer: torch could not track a copy from its views.
-        fills = pins and work.batched and (work.collate_fn is None or pads_natively(work))
+        fills = pins and spec.batched and (spec.collate_fn is None or pads_natively(spec))
         self._driver.make_engine = pinning.engine_maker(fills)
         if pins:
             settings = dataclasses.replace(settings, finish=pinning.batch_pinner())
-        return Epoch.begin(self._driver, settings)
+        return LoaderIterator.begin(self._driver, settings)
 
     def _settings(self) -> Settings:
         wrap = pinning.to_lent_tensor if self.pin_memory else to_tensor
         rules = TensorRules(wrap, keeps_bfloat16=self.collate_fn is data.default_collate)
         collate = None if overrides_basic_types() else data.default_collate
         settings = read_settings(self, rules, (collate, data.default_convert))
-        work = dataclasses.replace(settings.work, dataset=streams.for_stoker(self.dataset))
-        return dataclasses.replace(settings, work=work)
+        spec = dataclasses.replace(settings.spec, dataset=streams.for_stoker(self.dataset))
+        return dataclasses.replace(settings, spec=spec)
 
     def _why_torch_iterates(self) -> str | None:
         if private.MISSING:

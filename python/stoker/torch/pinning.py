@@ -9,10 +9,10 @@ import torch
 from numpy.typing import NDArray
 
 from stoker import _core
-from stoker.driver import EngineMaker, pooled_engine
-from stoker.interop import private
-from stoker.interop.tensors import to_tensor
-from stoker.warn import warn
+from stoker._util.tensors import to_tensor
+from stoker._util.warn import warn
+from stoker.adapters.torch import private
+from stoker.loader.driver import EngineMaker, pooled_engine
 
 # A smaller field is copied in less time than a thread of the core needs to get the GIL.
 _MIN_LENT_BYTES = 64 << 10

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch.utils import data
 
-from stoker.interop.resharding import calling_splitter, refuse_second_split
+from stoker._util.resharding import calling_splitter, refuse_second_split
 from stoker.plan import tasks
 from stoker.samplers import bucket, distributed, large, orders
 from stoker.samplers.epochs import EpochSampler

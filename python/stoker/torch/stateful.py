@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple, TypeVar
 
-from stoker.resume.driver import StatefulDriver
-from stoker.resume.lightning import Fit, calling_fit
-from stoker.resume.loader import Resumable
-from stoker.resume.sampling import Sampling
+from stoker._util.warn import warn
+from stoker.adapters.lightning import Fit, calling_fit
+from stoker.loader.resume.driver import StatefulDriver
+from stoker.loader.resume.loader import Resumable
+from stoker.loader.resume.sampling import Sampling
 from stoker.torch.loader import DataLoader
-from stoker.warn import warn
 
 T_co = TypeVar("T_co", covariant=True)
 

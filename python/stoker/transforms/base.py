@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from stoker import _core
-from stoker.interop import is_tensor
+from stoker._util.tensors import is_tensor
 from stoker.transforms import arrays, pillow
 from stoker.transforms.descriptions import DESCRIBERS, Description, is_random
 from stoker.transforms.forms import CORE_MODES, Array, picture_of
@@ -43,7 +43,7 @@ class Transform:
         if isinstance(img, Image.Image):
             return self._on_picture(img)
         if is_tensor(img):
-            from stoker.interop import vision_tensors
+            from stoker.transforms import tensors as vision_tensors
 
             return vision_tensors.through_numpy(self._on_array, img)
         if not isinstance(img, np.ndarray):

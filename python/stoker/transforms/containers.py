@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from stoker import generator
+from stoker.samplers import generator
 from stoker.transforms.base import Transform
 from stoker.transforms.lowering import run_steps
 

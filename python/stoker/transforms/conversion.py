@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from stoker.interop import is_tensor
+from stoker._util.tensors import is_tensor
 from stoker.transforms.arguments import dtype_name
 from stoker.transforms.arrays import values
 from stoker.transforms.base import Transform
@@ -84,7 +84,7 @@ class _Cast(_OnValues):
         """Converts one sample."""
         if not is_tensor(img):
             return super().forward(img)
-        from stoker.interop import vision_tensors
+        from stoker.transforms import tensors as vision_tensors
 
         _, name, scaling = DESCRIBERS[self._kind](self)
         carrier = "float32" if name == "bfloat16" else name

@@ -40,7 +40,7 @@ class Form(enum.Enum):
             return array
         if self is Form.PICTURE:
             return picture_of(array)
-        from stoker.interop import vision_tensors
+        from stoker.transforms import tensors as vision_tensors
 
         return vision_tensors.from_array(array, tv_image=self is Form.TV_IMAGE)
 

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from stoker import _core, generator
+from stoker import _core
+from stoker.samplers import generator
 from stoker.transforms import recognition
 from stoker.transforms.descriptions import Description, is_random
 from stoker.transforms.forms import (

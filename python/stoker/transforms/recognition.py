@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from stoker.stock import patched_method
+from stoker._util.patching import patched_method
 from stoker.transforms import descriptions
 from stoker.transforms.descriptions import DESCRIBERS, Description
 from stoker.transforms.forms import Form, NotNativeError
@@ -31,7 +31,7 @@ def conversion_name(step: object) -> str | None:
 
 def _known_name(step: object) -> str:
     if is_torchvisions(step):
-        from stoker.interop import vision_transforms
+        from stoker.adapters.torchvision import transforms as vision_transforms
 
         vision_transforms.check_untouched(step)
     elif not is_stokers(step):
@@ -93,7 +93,7 @@ def describe(step: Any, form: Form, mode: str, converted: Form) -> tuple[list[De
         if name in _CONTAINERS:
             return _describe_container(step, name, form, mode, converted)
         if is_torchvisions(step):
-            from stoker.interop import vision_transforms
+            from stoker.adapters.torchvision import transforms as vision_transforms
 
             return vision_transforms.describe(step, form, mode)
         return _describe_own(step, name, form, mode, converted)

@@ -1,0 +1,1 @@
+"""torch: its datasets, samplers, collation and workers."""

@@ -1,0 +1,3 @@
+"""torchvision: its datasets and transforms."""
+
+from stoker.adapters.torchvision import datasets, transforms  # noqa: F401 (they fill the tables)

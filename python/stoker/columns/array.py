@@ -1,0 +1,216 @@
+"""The column whose samples are the rows of an array."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import DTypeLike, NDArray
+
+from stoker import _core
+from stoker._util.tensors import is_tensor
+from stoker.collate.context import PLAIN_ENGINE
+from stoker.columns.base import Column, Leaf, array_leaf, extend_casts
+from stoker.columns.guards import borrow
+from stoker.columns.parts import BasicIndex, MemoryPart, Part, TensorPart, memmap_behind
+
+
+class Array(Column, NDArrayOperatorsMixin):
+    """A read-only array in memory or in mapped files, in one or more shards.
+
+    A field, or a slice that keeps the axis of the rows, is another such array, and copies nothing.
+    Any other index, the operators and `np.asarray` give NumPy's result, in native byte order.
+    """
+
+    def __init__(
+        self, parts: Sequence[Part], stored: np.dtype[Any], casts: tuple[str, ...] = ()
+    ) -> None:
+        self._parts = parts
+        self._stored = stored
+        self._casts = casts
+        self.shape = (sum(part.shape[0] for part in parts), *parts[0].shape[1:])
+        self.dtype: np.dtype[Any] = np.dtype(casts[-1]) if casts else stored.newbyteorder("=")
+        self._built: tuple[int | None, _core.Table, _core.Column] | None = None
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def astype(self, dtype: DTypeLike) -> Self:
+        return type(self)(self._parts, self._stored, extend_casts(self._casts, self.dtype, dtype))
+
+    def __getitem__(self, index: Any) -> Any:
+        if _is_integer(index):
+            return self._build()[2].sample(self._row(index), self.dtype, 0)[()]
+        if isinstance(index, str):
+            return self._field(index)
+        items = index if isinstance(index, tuple) else (index,)
+        if all(map(_is_basic, items)):
+            items = self._spell_out(items)
+            if isinstance(items[0], slice):
+                return self._view(items[0], items[1:])
+        first, rest = items[0], items[1:]
+        if isinstance(first, slice):
+            return np.asarray(self[first])[(slice(None), *rest)]
+        rows = np.asarray(first)
+        if first is None or first is Ellipsis or (rows.dtype == np.bool_ and rows.ndim != 1):
+            return np.asarray(self)[index]
+        if rows.dtype == np.bool_:
+            rows = np.arange(len(self))[rows]
+        gathered = self._gather(rows.ravel())
+        if rest:
+            return gathered[(np.arange(rows.size).reshape(rows.shape), *rest)]
+        return gathered.reshape(rows.shape + self.shape[1:])[()]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("stoker's arrays can only be copied into NumPy's")
+        if len(self) == 0:
+            return np.empty(self.shape, dtype or self.dtype)
+        whole = _core.Column.windows(self._table, len(self), 1).sample(0, self.dtype, 0)
+        return np.asarray(whole, dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        def read(value: Any) -> Any:
+            return np.asarray(value) if isinstance(value, Array) else value
+
+        if any(isinstance(out, Array) for out in options.get("out", ())):
+            raise TypeError(f"{self!r} is read-only: np.asarray makes a copy to change")
+        options = {name: read(value) for name, value in options.items()}
+        return getattr(ufunc, method)(*map(read, inputs), **options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._parts, self._stored, self._casts)
+
+    def __repr__(self) -> str:
+        return f"<{self.dtype} array of shape {self.shape} in {self._place}>"
+
+    @property
+    def _place(self) -> str:
+        more = f" and {len(self._parts) - 1} more" if len(self._parts) > 1 else ""
+        return (self._parts[0].path or "memory") + more
+
+    @property
+    def _table(self) -> _core.Table:
+        return self._build()[1]
+
+    def _build(self) -> tuple[int | None, _core.Table, _core.Column]:
+        """Where a tensor's data is now, and the core's table and rows for that place."""
+        first = self._parts[0]
+        address = borrow(first.tensor) if isinstance(first, TensorPart) else None
+        if self._built is None or self._built[0] != address:
+            parts = [part.for_core() for part in self._parts]
+            table = _core.Table(
+                parts, self.shape[1:], self._stored.itemsize, _swaps(self._stored), self._casts
+            )
+            self._built = address, table, _core.Column.rows(table)
+        return self._built
+
+    def _leaf(self, tensors: bool) -> Leaf:
+        rows = _core.Column.rows(self._table)
+        return array_leaf(rows, self.dtype, self.ndim - 1, f"rows in {self._place}", tensors)
+
+    def _gather(self, rows: NDArray[Any]) -> NDArray[Any]:
+        if len(rows) == 0:
+            return np.empty((0, *self.shape[1:]), self.dtype)
+        queue = _core.Queue([(self._build()[2], self.dtype, True, "the rows")], PLAIN_ENGINE)
+        delivery = queue.run(rows, 0)
+        if delivery is None:
+            raise IndexError(f"rows are chosen by integers, not by {rows.dtype}")
+        gathered: NDArray[Any] = delivery[0][0]
+        return gathered
+
+    def _field(self, name: str) -> Self:
+        if name not in (self._stored.names or ()):
+            raise ValueError(f"{self!r} has no field {name!r}")
+        parts = [part.field(name, self._stored) for part in self._parts]  # type: ignore[union-attr]
+        return type(self)(parts, self._stored[name].base)
+
+    def _spell_out(self, items: tuple[Any, ...]) -> BasicIndex:
+        """The same index with slices in place of `...`. NumPy raises if it is not valid."""
+        np.broadcast_to(0, self.shape)[items]
+        if Ellipsis not in items:
+            return items or (slice(None),)
+        at, named = items.index(Ellipsis), len(items) - 1 - items.count(None)
+        return (*items[:at], *[slice(None)] * (self.ndim - named), *items[at + 1 :])
+
+    def _view(self, of_rows: slice, rest: BasicIndex) -> Self:
+        rows = range(len(self))[of_rows]
+        ascending = rows if rows.step > 0 else rows[::-1]
+        parts, start = [], 0
+        for part in self._parts:
+            before = (
+                len(range(ascending.start, edge, ascending.step))
+                for edge in (start, start + part.shape[0])
+            )
+            own = ascending[slice(*before)]
+            if own:
+                own = range(own.start - start, own.stop - start, own.step)
+                own = own if rows.step > 0 else own[::-1]
+                stop = own.stop if own.stop >= 0 else None
+                parts.append(part.view((slice(own.start, stop, own.step), *rest)))
+            start += part.shape[0]
+        parts = parts if rows.step > 0 else parts[::-1]
+        parts = parts or [self._parts[0].view((slice(0), *rest))]
+        return type(self)(parts, self._stored, self._casts)
+
+
+def _is_integer(item: Any) -> bool:
+    return isinstance(item, int | np.integer) and not isinstance(item, bool)
+
+
+def _is_basic(item: Any) -> bool:
+    return item is None or item is Ellipsis or isinstance(item, slice) or _is_integer(item)
+
+
+def _swaps(dtype: np.dtype[Any], start: int = 0) -> list[tuple[int, int]]:
+    """The stretches of an item whose bytes are in foreign order."""
+    if dtype.names is not None and dtype.fields is not None:
+        fields = (dtype.fields[name][:2] for name in dtype.names)
+        return [swap for field, offset in fields for swap in _swaps(field, start + offset)]
+    if dtype.subdtype is not None:
+        base = dtype.subdtype[0]
+        starts = range(start, start + dtype.itemsize, base.itemsize or 1) if _swaps(base) else ()
+        return [swap for at in starts for swap in _swaps(base, at)]
+    if dtype.isnative:
+        return []
+    unit = {"U": 4, "c": dtype.itemsize // 2}.get(dtype.kind, dtype.itemsize)
+    return [(at, at + unit) for at in range(start, start + dtype.itemsize, unit)]
+
+
+def array_in_memory(data: Any) -> Array:
+    """Wraps an array, a memmap or a tensor without a copy, or converts a list."""
+    if isinstance(data, np.ma.MaskedArray):
+        raise TypeError(
+            "a masked array would lose its mask: pass its .filled() and .mask as columns"
+        )
+    if is_tensor(data):
+        from stoker._util.tensors import to_array
+
+        tensor, data = data.detach(), to_array(data)
+        if data.ndim and data.ctypes.data == tensor.data_ptr():
+            return Array([TensorPart(tensor)], data.dtype)
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError("the rows differ in length: hold them in a stoker.Ragged") from error
+    if array.ndim == 0:
+        raise TypeError(
+            f"a column needs one row for each sample, and a {type(data).__name__} has none"
+        )
+    if array.dtype.hasobject:
+        raise TypeError(
+            "an array of Python objects cannot be a column: convert it with astype, or use "
+            "stoker's Ragged for sequences, Images for pictures and open_array for shards"
+        )
+    return Array([MemoryPart(array)], array.dtype)
+
+
+def by_path(data: Any) -> Any:
+    """What to pickle for a part of a dataset: NumPy would pickle a memmap's contents."""
+    is_mapped = type(data) in (np.ndarray, np.memmap) and memmap_behind(data) is not None
+    return array_in_memory(data) if is_mapped else data

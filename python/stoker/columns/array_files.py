@@ -1,0 +1,156 @@
+"""Opens arrays that are stored in files."""
+
+import contextlib
+import math
+import operator
+import os
+import stat
+from collections.abc import Iterable, Sequence
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from stoker import _core
+from stoker.columns import array_formats as formats
+from stoker.columns.array import Array, array_in_memory
+from stoker.columns.base import Column
+from stoker.columns.parts import FilePart
+
+PathLike = str | os.PathLike[str]
+_SAVED_AT_ONCE = 16 << 20
+
+
+def open_array(
+    path: PathLike | Iterable[PathLike],
+    *,
+    dtype: DTypeLike | None = None,
+    shape: int | Sequence[int] | None = None,
+    offset: int = 0,
+    key: str | None = None,
+) -> Array:
+    """Map an array without reading it: `.npy`, `.npz`, `.safetensors` or raw binary.
+
+    Args:
+        path: A file, or a list of files that hold the array's rows in turn.
+        dtype: The items of a raw file. Other formats state their own; convert them with `astype`.
+        shape: The shape of a raw file, in which one length may be -1. By default a vector.
+        offset: How many bytes of a raw file to skip.
+        key: Which array of an `.npz` or `.safetensors` file, if it has several.
+    """
+    paths: list[Any] = [path] if isinstance(path, str | bytes | os.PathLike) else list(path)
+    if not paths:
+        raise ValueError("open_array needs at least one path")
+    if shape is not None:
+        shape = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
+    raw = None if dtype is None else np.dtype(dtype)
+    names = [os.path.abspath(os.path.expanduser(os.fsdecode(each))) for each in paths]
+    shards = [_open_shard(name, raw, shape, operator.index(offset), key) for name in names]
+    first = shards[0]
+    for name, shard in zip(names, shards, strict=True):
+        if (shard._stored, shard._casts, shard.shape[1:]) != (
+            first._stored,
+            first._casts,
+            first.shape[1:],
+        ):
+            raise ValueError(
+                f"the shards do not match: {names[0]} has rows of {first._stored} and shape "
+                f"{first.shape[1:]}, but {name} has rows of {shard._stored} and shape "
+                f"{shard.shape[1:]}"
+            )
+    return Array([shard._parts[0] for shard in shards], first._stored, first._casts)
+
+
+def as_array_column(source: Any) -> Array:
+    if isinstance(source, Array):
+        return source
+    if isinstance(source, Column):
+        raise TypeError(f"an array is needed here, not {source!r}")
+    return open_array(source) if isinstance(source, str | os.PathLike) else array_in_memory(source)
+
+
+def _open_shard(
+    path: str,
+    dtype: np.dtype[Any] | None,
+    shape: tuple[int, ...] | None,
+    offset: int,
+    key: str | None,
+) -> Array:
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        error_type = IsADirectoryError if os.path.isdir(path) else OSError
+        raise error_type(
+            f"{path}: only a regular file can be mapped; for shards, pass a list of them"
+        )
+    # Mapped before the header is read, so that a change in between is noticed.
+    mapping = _core.Mapping(path)
+    with open(path, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        try:
+            placement = _place(file, size, dtype, shape, offset, key)
+        except (ValueError, KeyError) as error:
+            error_kind = KeyError if isinstance(error, KeyError) else ValueError
+            raise error_kind(f"{path}: {error.args[0]}") from error.__cause__
+    if not placement.shape:
+        raise ValueError(f"{path}: it holds a single value, not rows")
+    if isinstance(placement, np.ndarray):
+        return array_in_memory(placement)
+    if placement.offset + placement.nbytes > size:
+        raise ValueError(
+            f"{path}: the file is too short: {placement.dtype} of shape {placement.shape} needs "
+            f"{placement.offset + placement.nbytes} bytes, and it has {size}"
+        )
+    part = FilePart(mapping, placement.offset, placement.shape, placement.strides)
+    return Array([part], placement.dtype, placement.casts)
+
+
+def _place(
+    file: IO[bytes],
+    size: int,
+    dtype: np.dtype[Any] | None,
+    shape: tuple[int, ...] | None,
+    offset: int,
+    key: str | None,
+) -> formats.Placement | NDArray[Any]:
+    start, suffix = file.read(9), os.path.splitext(file.name)[1].lower()
+    file.seek(0)
+    is_npy = start.startswith(formats.NPY_MAGIC)
+    # A raw file may begin with any bytes, so these two weak signs yield to a dtype.
+    is_npz = suffix == ".npz" or (dtype is None and start.startswith(formats.ZIP_MAGICS))
+    is_safetensors = suffix == ".safetensors" or (dtype is None and start[4:] == b"\0\0\0\0{")
+    if key is not None and not (is_npz or is_safetensors):
+        raise ValueError(
+            "key= chooses an array of an .npz or .safetensors file, and this is neither"
+        )
+    if dtype is not None and (offset or not (is_npy or is_npz or is_safetensors)):
+        return formats.place_raw(size, dtype, shape, offset)
+    if offset or not (is_npy or is_npz or is_safetensors):
+        cause = (
+            "offset= is for raw files" if offset else "it has no .npy, .npz or .safetensors header"
+        )
+        raise ValueError(f"{cause}. A raw file, such as np.memmap writes, needs dtype=")
+    if is_npz and not is_npy:
+        placement = formats.place_npz(file, key)
+    else:
+        placement = formats.place_npy(file) if is_npy else formats.place_safetensors(file, key)
+    if (dtype is not None and dtype != placement.dtype) or shape not in (None, placement.shape):
+        raise ValueError(
+            f"its header says {placement.dtype} of shape {placement.shape}. dtype= and shape= "
+            "describe raw files; .astype() converts"
+        )
+    return placement
+
+
+def save_array(array: Array, path: PathLike) -> None:
+    """Writes a `.npy` piece by piece, and renames it into place: the source may be that file."""
+    row_bytes = math.prod(array.shape[1:]) * array.dtype.itemsize
+    rows = max(1, _SAVED_AT_ONCE // max(1, row_bytes))
+    partial = f"{os.fspath(path)}.{os.getpid()}.partial"
+    try:
+        with open(partial, "wb") as file:
+            formats.write_npy_header(file, array.dtype, array.shape)
+            for start in range(0, len(array), rows):
+                file.write(np.asarray(array[start : start + rows]).tobytes())
+        os.replace(partial, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(partial)

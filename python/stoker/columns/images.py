@@ -1,0 +1,168 @@
+"""The column of pictures."""
+
+import copy
+import os
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from stoker import _core
+from stoker._util.tensors import is_tensor
+from stoker.columns.array import Array
+from stoker.columns.array_files import as_array_column
+from stoker.columns.base import Column, Leaf, array_leaf, extend_casts
+from stoker.columns.decoding import make_decoder
+from stoker.columns.metadata import picture_with_metadata
+from stoker.columns.sequences import Ragged
+from stoker.datasets.vision import Transform
+from stoker.samplers.generator import draw_seed
+from stoker.transforms.lowering import lower
+
+Pictures = _core.PathList | Ragged | Array
+_MODES_BY_CHANNELS = {(): "L", (1,): "L", (3,): "RGB", (4,): "RGBA"}
+
+
+class Images(Column):
+    """Pictures as a column of an `ArrayDataset`, or as a dataset without labels.
+
+    Args:
+        source: A list of paths, a uint8 array of N x H x W or N x H x W x C, or a `Ragged` of
+            encoded files.
+        transform: Gets each picture as a PIL image would be given. Known steps run natively.
+        mode: `"RGB"`, `"L"`, `"RGBA"` or `"I;16"`. By default RGB, or what an array's channels say.
+        exif_orientation: Turn each picture upright as its EXIF tag says.
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        transform: Transform = None,
+        *,
+        mode: str | None = None,
+        exif_orientation: bool = False,
+    ) -> None:
+        self.source = _pictures(source)
+        self.transform = transform
+        if mode is None:
+            mode = (
+                _MODES_BY_CHANNELS[self.source.shape[3:]]
+                if isinstance(self.source, Array)
+                else "RGB"
+            )
+        self.mode = mode
+        self.exif_orientation = exif_orientation
+        self._dtypes: tuple[np.dtype[Any], ...] = ()
+        make_decoder(mode, exif_orientation)
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def astype(self, dtype: DTypeLike) -> Self:
+        extend_casts((), np.dtype(np.uint8), dtype)
+        converted = copy.copy(self)
+        converted._dtypes = (*self._dtypes, np.dtype(dtype))
+        converted._leaf(tensors=False)
+        return converted
+
+    def __getitem__(self, index: int) -> Any:
+        row = self._row(index)
+        leaf, is_random = self._lower(tensors=False, alone=True)
+        try:
+            picture = leaf.read(row, draw_seed() if is_random else 0)
+        except OSError as error:
+            if isinstance(self.source, _core.PathList):
+                error.path = self.source[row]  # type: ignore[attr-defined]
+            raise
+        return leaf.finish(picture)
+
+    def __repr__(self) -> str:
+        return f"<Images of {len(self)} pictures>"
+
+    @property
+    def _has_metadata(self) -> bool:
+        # A picture that is upright already must not be turned again.
+        return (
+            isinstance(self.source, _core.PathList)
+            and self.mode != "I;16"
+            and not self.exif_orientation
+        )
+
+    def _leaf(self, tensors: bool) -> Leaf:
+        return self._lower(tensors)[0]
+
+    def _lower(self, tensors: bool, alone: bool = False) -> tuple[Leaf, bool]:
+        """The leaf, and whether it draws random numbers. An `alone` sample joins no batch."""
+        lowered = lower(self.transform, self.mode, tensors=tensors)
+        dtype = lowered.dtype
+        casts: tuple[str, ...] = ()
+        for target in self._dtypes:
+            casts, dtype = extend_casts(casts, dtype, target), target.newbyteorder("=")
+        source = self.source
+        pictures = source if isinstance(source, _core.PathList) else source._leaf(False).column
+        column, ndim = _core.Column.images(
+            pictures, make_decoder(self.mode, self.exif_orientation), lowered.pipeline, casts
+        )
+        if not self._dtypes:
+            form = "picture" if lowered.is_picture else "tensor" if lowered.is_tensor else "array"
+            present: Callable[[Any], Any] = lowered.present
+            goes_straight_to_python = lowered.pipeline.is_empty and (alone or lowered.rest)
+            if goes_straight_to_python and self._has_metadata:
+                column, ndim, present = _core.with_paths(column), 1, picture_with_metadata
+            leaf = Leaf(
+                column, dtype, ndim, "pictures", form, present, lowered.rest, lowered.reason
+            )
+        elif lowered.rest is None:
+            leaf = array_leaf(column, dtype, ndim, "pictures", tensors or lowered.is_tensor)
+        else:
+            raise TypeError(f"astype needs a native transform, but {lowered.reason}")
+        return leaf, lowered.is_random
+
+
+def _pictures(source: Any) -> Pictures:
+    if isinstance(source, _core.PathList):
+        return source
+    if isinstance(source, Ragged):
+        if source.dtype != np.uint8 or source.values.ndim != 1:
+            raise TypeError(f"encoded files are sequences of uint8, unlike {source!r}")
+        return source
+    if isinstance(source, str | bytes | os.PathLike):
+        raise TypeError(
+            f"Images takes a list of paths, not the single path {source!r}. For class folders use "
+            "ImageFolder, and for an array file open_array"
+        )
+    is_array = isinstance(source, np.ndarray) and source.dtype.kind not in "OSUT"
+    if not (is_array or isinstance(source, Array) or is_tensor(source)):
+        return _paths(source)
+    array = as_array_column(source)
+    if (
+        array.dtype != np.uint8
+        or array.ndim < 3
+        or array.shape[3:] not in _MODES_BY_CHANNELS
+        or 0 in array.shape[1:]
+    ):
+        raise ValueError(
+            "an array of pictures is uint8, N x H x W or N x H x W x C with 1, 3 or 4 channels, "
+            f"unlike {array!r}"
+        )
+    return array
+
+
+def _paths(source: Any) -> _core.PathList:
+    if not isinstance(source, Iterable):
+        raise TypeError(f"Images takes paths, a uint8 array or a Ragged, not {source!r:.60}")
+    paths = list(source)
+    if paths and isinstance(paths[0], bytes) and b"\0" in paths[0]:
+        raise TypeError(
+            "these bytes are not paths: for encoded files, pass Ragged.from_sequences(files)"
+        )
+    try:
+        return _core.PathList(paths)
+    except TypeError:
+        index, item = next(
+            (index, item)
+            for index, item in enumerate(paths)
+            if not isinstance(item, str | bytes | os.PathLike)
+        )
+        raise TypeError(f"item {index} of the pictures is {item!r:.60}, not a path") from None

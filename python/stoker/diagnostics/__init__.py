@@ -1,0 +1,1 @@
+"""Measures a loader from outside."""

@@ -1,0 +1,74 @@
+"""What fetching a batch gives."""
+
+import heapq
+import operator
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+from stoker.plan.tasks import Task
+
+STAGES = ("read", "decode", "transform", "collate", "python")
+_SLOWEST_KEPT = 5
+
+
+class BadSample(NamedTuple):
+    """A sample that `on_error` passed over."""
+
+    index: Any
+    path: str | None
+    cause: str
+
+
+class FetchResult(NamedTuple):
+    batch: Any
+    # 0 if every sample was skipped, and there is no batch.
+    size: int
+    bad: Sequence[BadSample] = ()
+    # Where a stream stands after this batch, if the loader keeps track of that.
+    progress: Any = None
+
+
+@dataclass
+class Timings:
+    """Seconds of work in each stage, and the seconds and index of the slowest samples."""
+
+    stages: dict[str, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0.0))
+    slowest: list[tuple[float, Any]] = field(default_factory=list)
+    # Hits of the index tier, hits of the pixel tier, and look-ups.
+    cache_counts: tuple[int, ...] = (0, 0, 0)
+    # The bytes and entries of each tier, by the id of the process that holds the cache.
+    cache_sizes: dict[int, list[tuple[int, int]]] = field(default_factory=dict)
+
+    def add(self, stages: Iterable[float], slowest: Iterable[tuple[float, Any]]) -> None:
+        """`stages` is in the order of STAGES, and may stop early."""
+        for stage, seconds in zip(STAGES, stages, strict=False):
+            self.stages[stage] += seconds
+        by_sample = {
+            repr(index): (seconds, index)
+            for seconds, index in sorted([*self.slowest, *slowest], key=_seconds)
+        }
+        self.slowest = heapq.nlargest(_SLOWEST_KEPT, by_sample.values(), key=_seconds)
+
+    def note_sample(self, seconds: float, index: Any) -> None:
+        if len(self.slowest) < _SLOWEST_KEPT or seconds > self.slowest[-1][0]:
+            self.add((), [(seconds, index)])
+
+    def merge(self, other: "Timings") -> None:
+        self.add(other.stages.values(), other.slowest)
+        self.cache_counts = tuple(map(operator.add, self.cache_counts, other.cache_counts))
+        self.cache_sizes.update(other.cache_sizes)
+
+
+def _seconds(sample: tuple[float, Any]) -> float:
+    return sample[0]
+
+
+class Fetcher(Protocol):
+    """For one epoch, and one thread at a time."""
+
+    def fetch(self, task: Task) -> FetchResult:
+        """Raises StopIteration only at the end of an iterable dataset, whose tasks are empty."""
+
+    def take_times(self) -> Timings:
+        """What was spent since the last call."""

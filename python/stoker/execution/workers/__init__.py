@@ -1,0 +1,1 @@
+"""What worker threads and worker processes have in common."""

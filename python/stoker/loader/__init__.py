@@ -1,0 +1,1 @@
+"""The loader, its iterator and its saved state."""

@@ -1,0 +1,189 @@
+"""The loader that yields NumPy arrays."""
+
+import itertools
+import multiprocessing
+from collections.abc import Callable, Iterable
+from multiprocessing.context import BaseContext
+from typing import Any, Generic, TypeVar
+
+from stoker._util.checks import integer_at_least, one_of
+from stoker._util.warn import warn
+from stoker.collate.default import default_collate, default_convert
+from stoker.collate.rules import NUMPY_RULES
+from stoker.datasets.base import is_iterable
+from stoker.loader.base import LoaderBase
+from stoker.loader.iterator import LoaderIterator, count_loader_batches
+from stoker.loader.options import check_options, index_sampler_of, read_settings
+from stoker.plan.planner import Plan, make_plan
+from stoker.plan.settings import Settings
+from stoker.samplers.basic import BatchSampler, SequentialSampler
+from stoker.samplers.random import RandomSampler
+
+T_co = TypeVar("T_co", covariant=True)
+
+# The others are built from these, so changing one later would be silently ignored.
+_FIXED = frozenset(
+    {"batch_size", "batch_sampler", "sampler", "drop_last", "dataset", "persistent_workers"}
+)
+
+
+class DataLoader(LoaderBase, Generic[T_co]):
+    """Batches of a dataset, as NumPy arrays. It takes the arguments of torch's `DataLoader`.
+
+    Args:
+        num_workers: Rust threads for a native dataset, and processes if Python code has to run.
+            With 0, each batch is made when it is asked for.
+        worker_mode: `"auto"`; `"process"` or `"thread"` to choose where Python code runs; or
+            `"native"`, which raises if any would.
+        on_error: What to do with a sample that cannot be read or decoded: `"raise"`, `"skip"` it,
+            or `"replace"` it with another. `errors` lists them.
+        max_errors: How many different samples may be bad before the loader gives up.
+        cache: A memory budget such as `"8GB"`, to make the later epochs over pictures faster.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int | None = 1,
+        shuffle: bool | None = None,
+        sampler: Iterable[Any] | None = None,
+        batch_sampler: Iterable[Any] | None = None,
+        num_workers: int = 0,
+        collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], None] | None = None,
+        multiprocessing_context: str | BaseContext | None = None,
+        generator: Any = None,
+        *,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+        pin_memory_device: str = "",
+        in_order: bool = True,
+        worker_mode: str = "auto",
+        on_error: str = "raise",
+        max_errors: int | None = 100,
+        cache: int | str | None = None,
+    ) -> None:
+        _check_workers(num_workers, timeout, prefetch_factor, persistent_workers)
+        _check_sampling(dataset, batch_size, shuffle, sampler, batch_sampler, drop_last)
+        if sampler is None and is_iterable(dataset):
+            sampler = _Endless()
+        elif sampler is None:
+            sampler = (
+                RandomSampler(dataset, generator=generator)
+                if shuffle
+                else SequentialSampler(dataset)
+            )
+        if batch_sampler is not None:
+            batch_size = None
+        elif batch_size is not None:
+            batch_sampler = BatchSampler(sampler, batch_size, drop_last)
+        if collate_fn is None:
+            collate_fn = default_convert if batch_sampler is None else default_collate
+
+        self.dataset = dataset
+        self.batch_size = batch_size
+        self.sampler = sampler
+        self.batch_sampler = batch_sampler
+        self.num_workers = num_workers
+        self.collate_fn = collate_fn
+        self.pin_memory = pin_memory
+        self.drop_last = drop_last
+        self.timeout = timeout
+        self.worker_init_fn = worker_init_fn
+        self.multiprocessing_context = multiprocessing_context
+        self.generator = generator
+        self.prefetch_factor = 2 if num_workers and prefetch_factor is None else prefetch_factor
+        self.persistent_workers = persistent_workers
+        self.pin_memory_device = pin_memory_device
+        self.in_order = in_order
+        self.worker_mode = worker_mode
+        self.on_error = on_error
+        self.max_errors = max_errors
+        self.cache = cache
+        check_options(self)
+        self._driver = self._new_driver()
+        if pin_memory:
+            warn("pin_memory=True has no effect on NumPy arrays: it needs stoker.torch.DataLoader")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _FIXED and "_driver" in vars(self):
+            raise ValueError(f"{name} cannot be changed once the loader is built: make a new one")
+        if name == "multiprocessing_context":
+            value = _start_context(value, self.num_workers)
+        super().__setattr__(name, value)
+
+    def __iter__(self) -> LoaderIterator:
+        return LoaderIterator.begin(self._driver, self._settings())
+
+    def __len__(self) -> int:
+        return count_loader_batches(
+            self.dataset, self.batch_size, self.drop_last, index_sampler_of(self)
+        )
+
+    def explain(self) -> Plan:
+        """What the next epoch will run natively, what in Python and why, and where."""
+        return make_plan(self._settings())
+
+    def _settings(self) -> Settings:
+        return read_settings(self, NUMPY_RULES)
+
+
+class _Endless:
+    """The `sampler` of an iterable dataset."""
+
+    def __iter__(self) -> Any:
+        return itertools.repeat(None)
+
+
+def _check_workers(
+    num_workers: int, timeout: float, prefetch_factor: int | None, persistent: bool
+) -> None:
+    # A bool passes, as in torch. `os.cpu_count() / 2` would fail only once the epoch starts.
+    for name, count in (("num_workers", num_workers), ("prefetch_factor", prefetch_factor or 0)):
+        integer_at_least(0, name, int(count) if isinstance(count, bool) else count)
+    if timeout < 0:
+        raise ValueError(f"timeout must not be negative, but is {timeout}")
+    if num_workers == 0 and (persistent or prefetch_factor is not None):
+        raise ValueError(
+            f"{'persistent_workers' if persistent else 'prefetch_factor'} needs num_workers > 0"
+        )
+
+
+def _check_sampling(
+    dataset: Any,
+    batch_size: int | None,
+    shuffle: bool | None,
+    sampler: Any,
+    batch_sampler: Any,
+    drop_last: bool,
+) -> None:
+    if is_iterable(dataset) and (shuffle or sampler is not None or batch_sampler is not None):
+        raise ValueError(
+            "an IterableDataset has its own order: it takes no shuffle, sampler or batch_sampler"
+        )
+    if sampler is not None and shuffle:
+        raise ValueError("pass either sampler or shuffle")
+    if batch_sampler is not None and (
+        batch_size != 1 or shuffle or sampler is not None or drop_last
+    ):
+        raise ValueError("batch_sampler excludes batch_size, shuffle, sampler and drop_last")
+    if batch_size is None and drop_last:
+        raise ValueError("batch_size=None makes no batches, so it excludes drop_last")
+
+
+def _start_context(context: Any, num_workers: int) -> BaseContext | None:
+    if context is None:
+        return None
+    if num_workers == 0:
+        raise ValueError("multiprocessing_context needs num_workers > 0")
+    if isinstance(context, str):
+        one_of(tuple(multiprocessing.get_all_start_methods()), "multiprocessing_context", context)
+        return multiprocessing.get_context(context)
+    if not isinstance(context, BaseContext):
+        raise TypeError(
+            f"multiprocessing_context must be a start method or a context, not {context!r}"
+        )
+    return context

@@ -1,0 +1,99 @@
+"""stoker's own loader options, and the reading of a loader of either face into settings."""
+
+import numbers
+import re
+from typing import Any
+
+from stoker._util.checks import integer_at_least, one_of
+from stoker._util.ranks import detect_rank
+from stoker.collate.default import default_collate, default_convert
+from stoker.collate.rules import Rules
+from stoker.datasets.base import is_iterable
+from stoker.plan.settings import ERROR_POLICIES, WORKER_MODES, FetchSpec, Settings
+
+_SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+# What an entry of the cache costs before it holds anything.
+_MIN_CACHE_BYTES = 256
+
+
+def parse_size(size: Any) -> int:
+    """Bytes, from a count or a text such as "8GB" or "512 MiB"."""
+    if size is None or size is False:
+        return 0
+    given = size
+    if isinstance(size, str) and (match := _SIZE.fullmatch(size)):
+        number, prefix, binary = match.groups()
+        power = " kmgt".index((prefix or " ").lower())
+        size = float(number) * (1024 if binary else 1000) ** power
+    if isinstance(size, bool) or not isinstance(size, numbers.Real) or not 0 <= float(size) < 2**63:
+        raise ValueError(f"cache must be a number of bytes or a size such as '8GB', not {given!r}")
+    if 0 < float(size) < _MIN_CACHE_BYTES:
+        raise ValueError(
+            f"cache={given!r} is too few bytes for any picture: add a unit, as in '8GB'"
+        )
+    return int(float(size))
+
+
+def check_options(loader: Any) -> None:
+    one_of(WORKER_MODES, "worker_mode", loader.worker_mode)
+    one_of(ERROR_POLICIES, "on_error", loader.on_error)
+    if loader.max_errors is not None:
+        integer_at_least(0, "max_errors", loader.max_errors)
+    parse_size(loader.cache)
+    if loader.on_error != "raise" and is_iterable(loader.dataset):
+        raise ValueError("on_error needs a map-style dataset: a stream cannot go on after an error")
+    if loader.on_error == "skip" and _rank_count(loader) > 1:
+        raise ValueError(
+            "on_error='skip' can leave one rank with fewer batches, and the others waiting for "
+            "ever. Use on_error='replace'"
+        )
+
+
+def _rank_count(loader: Any) -> int:
+    samplers = (
+        loader.sampler,
+        loader.batch_sampler,
+        getattr(loader.batch_sampler, "sampler", None),
+    )
+    counts = [getattr(sampler, "num_replicas", 1) for sampler in samplers]
+    return max((detect_rank() or (0, 1))[1], *(count for count in counts if isinstance(count, int)))
+
+
+def index_sampler_of(loader: Any) -> Any:
+    return loader.sampler if loader.batch_sampler is None else loader.batch_sampler
+
+
+def read_settings(loader: Any, rules: Rules, defaults: tuple[Any, Any] = (None, None)) -> Settings:
+    """`defaults` are the face's own collate and convert functions, if they are not stoker's."""
+    check_options(loader)
+    batched = loader.batch_sampler is not None
+    collate_fn = loader.collate_fn
+    own = defaults[not batched] or (default_collate if batched else default_convert)
+    if loader.num_workers and loader.prefetch_factor == 0:
+        raise AssertionError("prefetch_factor must be positive when there are workers")
+    if loader.timeout and not loader.num_workers:
+        raise AssertionError("timeout needs num_workers > 0")
+    spec = FetchSpec(
+        dataset=loader.dataset,
+        rules=rules,
+        batched=batched,
+        collate_fn=None if collate_fn is own else collate_fn,
+        batch_size=loader.batch_size,
+        drop_last=loader.drop_last,
+        on_error=loader.on_error,
+        cache_bytes=parse_size(loader.cache),
+        worker_init_fn=loader.worker_init_fn,
+    )
+    return Settings(
+        spec=spec,
+        index_sampler=index_sampler_of(loader),
+        generator=loader.generator,
+        num_workers=loader.num_workers,
+        worker_mode=loader.worker_mode,
+        prefetch_factor=loader.prefetch_factor or 2,
+        persistent_workers=bool(loader.persistent_workers and loader.num_workers),
+        multiprocessing_context=loader.multiprocessing_context,
+        timeout=loader.timeout,
+        in_order=loader.in_order,
+        max_errors=loader.max_errors,
+    )

@@ -1,0 +1,161 @@
+"""Counts what a loader does, and says what holds it up."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from stoker.execution.fetch.result import Timings
+from stoker.plan.planner import Plan
+from stoker.plan.settings import Settings
+
+# A loop that waits less than this share of its time gains nothing from a faster loader.
+_HARMLESS_WAIT = 0.05
+# Stages that add up to less than this share of the wait do not explain it.
+_EXPLAINED_SHARE = 0.5
+# Room that is kept for indexes may stay unused, so a full cache holds less than its budget.
+_FULL_CACHE = 0.5
+_ACTIVITIES = {
+    "read": "reading",
+    "decode": "decoding",
+    "transform": "transforming",
+    "collate": "collating",
+    "python": "Python code",
+}
+
+
+class CacheTier(NamedTuple):
+    """What one tier of the cache holds, and the share of look-ups that it answered."""
+
+    bytes: int
+    entries: int
+    hit_rate: float
+
+
+@dataclass(frozen=True)
+class Stats:
+    """A loader's work over all its epochs so far."""
+
+    samples: int
+    batches: int
+    # From each `iter()` to the last batch of that epoch.
+    seconds: float
+    # The share of that time which the loop spent inside the loader.
+    wait_share: float
+    # Seconds in "read", "decode", "transform", "collate" and "python", summed over the workers.
+    stages: dict[str, float]
+    # The index and seconds of the slowest samples.
+    slowest: list[tuple[Any, float]]
+    # The tiers "index" and "pixels", if there is a cache.
+    cache: dict[str, CacheTier]
+    verdict: str
+
+    @property
+    def samples_per_second(self) -> float:
+        """The rate at which the loop took samples."""
+        return self.samples / self.seconds if self.seconds else 0.0
+
+    def __str__(self) -> str:
+        total = sum(self.stages.values()) or 1.0
+        rows = [
+            (
+                "samples",
+                f"{self.samples:,} in {self.seconds:.2f} s, {self.samples_per_second:,.0f} a "
+                "second",
+            ),
+            ("waited", f"{self.wait_share:.0%} of the time"),
+            *(
+                (stage, f"{seconds:7.3f} s {seconds / total:4.0%}")
+                for stage, seconds in self.stages.items()
+            ),
+        ]
+        for name, tier in self.cache.items():
+            rows.append(
+                (
+                    f"cached {name}",
+                    f"{tier.bytes / 1e6:,.1f} MB for {tier.entries:,} pictures, "
+                    f"{tier.hit_rate:.0%} hits",
+                )
+            )
+        if self.slowest:
+            samples = (f"{index!r} ({seconds * 1e3:.1f} ms)" for index, seconds in self.slowest)
+            rows.append(("slowest", ", ".join(samples)))
+        return "\n".join([*(f"{name:<14}{text}" for name, text in rows), self.verdict])
+
+    __repr__ = __str__
+
+
+class Counters:
+    def __init__(self) -> None:
+        self.samples = 0
+        self.batches = 0
+        self.elapsed = 0.0
+        self.waited = 0.0
+        self.times = Timings()
+        self._workers = 0
+        self._cache_bytes = 0
+        self._has_processes = False
+        self._restarts_processes = False
+
+    def describe(self, plan: Plan, settings: Settings) -> None:
+        self._workers = settings.num_workers
+        self._cache_bytes = settings.spec.cache_bytes
+        self._has_processes = plan.worker_mode == "process"
+        self._restarts_processes = self._has_processes and not settings.persistent_workers
+        if self._restarts_processes:
+            self.times.cache_sizes.clear()
+
+    def report(self) -> Stats:
+        times = self.times
+        wait_share = self.waited / self.elapsed if self.elapsed else 0.0
+        *hits, lookups = times.cache_counts
+        cache = {}
+        for number, name in enumerate(("index", "pixels") if times.cache_sizes else ()):
+            size, entries = map(
+                sum, zip(*(tiers[number] for tiers in times.cache_sizes.values()), strict=True)
+            )
+            cache[name] = CacheTier(size, entries, hits[number] / (lookups or 1))
+        slowest = [(index, seconds) for seconds, index in times.slowest]
+        return Stats(
+            self.samples,
+            self.batches,
+            self.elapsed,
+            wait_share,
+            dict(times.stages),
+            slowest,
+            cache,
+            self._verdict(wait_share),
+        )
+
+    def _verdict(self, wait_share: float) -> str:
+        if not self.batches:
+            return "no batch has been loaded yet"
+        waited = f"the loop waited {wait_share:.0%} of the time"
+        if wait_share < _HARMLESS_WAIT:
+            return f"{waited}, so the loader is not the bottleneck"
+        stages = self.times.stages
+        if sum(stages.values()) < _EXPLAINED_SHARE * self.waited:
+            remedy = (
+                "persistent_workers=True or " * self._restarts_processes + "a larger batch_size"
+            )
+            return (
+                f"{waited}, mostly not for samples but for the sampler, the start of epochs or "
+                f"the passing of batches; {remedy} may help"
+            )
+        stage = max(stages, key=stages.__getitem__)
+        remedies = [] if self._workers else ["num_workers > 0 would load while the loop computes"]
+        if stage == "decode":
+            remedies.append(self._cache_advice())
+        if stage == "python":
+            remedies.append("explain() says why it is not native")
+        return "; ".join([f"{waited}, and {_ACTIVITIES[stage]} is the bottleneck", *remedies])
+
+    def _cache_advice(self) -> str:
+        if not self._cache_bytes:
+            return "a cache, such as cache='8GB', would speed up later epochs"
+        if self._restarts_processes:
+            return "persistent_workers=True would keep the cache for later epochs"
+        held = (sum(size for size, _ in tiers) for tiers in self.times.cache_sizes.values())
+        if max(held, default=0) > _FULL_CACHE * self._cache_bytes:
+            return "a larger cache would speed up later epochs"
+        if self._has_processes and self._workers > 1:
+            return "each process fills a cache of its own, and worker_mode='thread' would share one"
+        return "the cache has room, and later epochs gain from it"

@@ -1,0 +1,82 @@
+"""The two silent faults are named once, and sound datasets are left in peace."""
+
+import types
+import warnings
+
+import numpy as np
+import pytest
+
+import stoker
+from tests.execution import kit
+
+
+def warnings_of(loader):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        list(loader), list(loader)
+    return [warning for warning in caught if warning.category is UserWarning]
+
+
+def test_a_stream_that_every_worker_replays(mode):
+    stream = kit.Stream(lambda: map(kit.picture, range(4)))
+    (warning,) = warnings_of(kit.loader(stream, 2, **mode))
+    assert "stoker.shard" in str(warning.message)
+    assert warning.filename == __file__
+
+
+def test_sound_streams(mode):
+    split = kit.Stream(lambda: (kit.picture(index)[0] for index in stoker.shard(range(4))))
+    assert not warnings_of(kit.loader(split, **mode))
+    assert not warnings_of(kit.loader(kit.Stream(lambda: range(4)), num_workers=1, **mode))
+    assert not warnings_of(kit.loader(kit.Calls(4, lambda index: 0), **mode))
+
+
+class Noisy:
+    def __init__(self, rng):
+        self.transform = types.SimpleNamespace(rng=rng)
+
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        return self.transform.rng.random()
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
+def test_a_stored_generator(make):
+    (warning,) = warnings_of(kit.loader(stoker.Subset(Noisy(make(0)), range(4))))
+    assert "dataset.dataset.transform.rng" in str(warning.message)
+
+
+def test_each_loader_warns_once_whatever_its_sampler():
+    shared = stoker.BatchSampler(range(4), 2, drop_last=False)
+    for batches in (shared, shared, [[0, 1], [2, 3]]):
+        loader = kit.loader(Noisy(np.random.default_rng(0)), batch_sampler=batches)
+        assert len(warnings_of(loader)) == 1
+
+
+def replace(worker):
+    stoker.get_worker_info().dataset.transform.rng = np.random.default_rng(worker)
+
+
+def reseed(worker):
+    stoker.get_worker_info().dataset.transform.rng.seed(worker + 1)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"worker_init_fn": replace},
+        {"worker_init_fn": reseed},
+        {"worker_mode": "thread"},
+        {"num_workers": 1, "persistent_workers": True},
+    ],
+)
+def test_a_stored_generator_that_does_not_repeat(options):
+    assert not warnings_of(kit.loader(Noisy(np.random.RandomState(0)), **options))
+
+
+def test_a_stored_generator_that_is_not_drawn_from():
+    dataset = kit.Calls(4)
+    dataset.rng = np.random.default_rng(0)
+    assert not warnings_of(kit.loader(dataset))

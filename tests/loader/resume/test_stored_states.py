@@ -1,0 +1,49 @@
+"""Users keep their states, so the files of a released version are never written anew."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import stoker
+from tests.loader.resume.kinds import StatefulSampler, StatefulStream
+from tests.support import assert_same, seeded
+
+ROWS = np.arange(211)
+# For each stored state: the loader's arguments, and how many batches it had delivered.
+CASES = {
+    "shuffled": (lambda: {"shuffle": True, "generator": seeded(), "num_workers": 2}, 1),
+    "between epochs": (lambda: {"shuffle": True, "generator": seeded()}, 53),
+    "distributed": (lambda: {"sampler": stoker.DistributedSampler(ROWS, 2, 1)}, 2),
+    "lazy": (lambda: {"sampler": stoker.LazyShuffleSampler(ROWS)}, 55),
+    "blocks": (lambda: {"sampler": stoker.BlockShuffleSampler(ROWS, 4, 2)}, 3),
+    "own sampler": (lambda: {"sampler": StatefulSampler()}, 4),
+    "stream": (lambda: {"dataset": StatefulStream(), "num_workers": 2}, 3),
+}
+
+
+def build(name):
+    return stoker.StatefulDataLoader(**{"dataset": ROWS, "batch_size": 4} | CASES[name][0]())
+
+
+def stored(name):
+    return json.loads(Path(__file__).with_name("states-version-1.json").read_text())[name]
+
+
+@pytest.mark.filterwarnings("ignore:.*repeats the order of epoch")
+@pytest.mark.parametrize("name", CASES)
+def test_version_1(name):
+    loader = build(name)
+    loader.load_state_dict(stored(name)["state"])
+    batches = [batch.tolist() for _ in range(2) for batch in loader]
+    assert [batches[0], batches[-2], len(batches)] == stored(name)["then"]
+
+
+def test_a_stored_state_goes_on_in_torchs_order():
+    loader = build("shuffled")
+    loader.generator.manual_seed(99)
+    loader.load_state_dict(stored("shuffled")["state"])
+    whole = torch.utils.data.DataLoader(ROWS, 4, True, generator=torch.Generator().manual_seed(0))
+    assert_same([*loader, *loader], [*whole, *whole][1:])

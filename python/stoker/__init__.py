@@ -5,6 +5,7 @@
 
 from stoker import _core, transforms
 from stoker import adapters as _adapters  # noqa: F401 (declares them, and imports none)
+from stoker._moved import install_aliases as _install_aliases
 from stoker._util.build_check import warn_if_slow as _warn_if_slow
 from stoker._util.worker_info import get_worker_info, shard
 from stoker.collate.default import default_collate, default_convert
@@ -76,4 +77,5 @@ __all__ = [
     "tune",
 ]
 
+_install_aliases()
 _warn_if_slow()

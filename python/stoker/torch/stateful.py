@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple, TypeVar
 
 from stoker._util.warn import warn
-from stoker.adapters.lightning import Fit, calling_fit
+from stoker.adapters.lightning.fit import Fit, calling_fit
 from stoker.loader.resume.driver import StatefulDriver
 from stoker.loader.resume.loader import Resumable
 from stoker.loader.resume.sampling import Sampling

@@ -230,3 +230,15 @@ T.Compose([T.RandomCrop(4), T.ToTensor(), T.Resize(2)])(PIL.Image.new("L", (9, 9
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_without_draws_the_pipeline_ends_before_the_first_random_step():
+    steps = [v1.Resize(30), v1.RandomCrop(20), v1.ToTensor()]
+    lowered = lower(v1.Compose(steps), "RGB", draws=False)
+    assert lowered.reason == "step 2, a RandomCrop, makes its own random draws"
+    assert (lowered.is_random, lowered.rest.steps) == (False, tuple(steps[1:]))
+    torch.manual_seed(3)
+    expected = v1.Compose(steps)(picture())
+    torch.manual_seed(3)
+    assert_same(whole(lowered, picture()), expected)
+    assert lower(v1.Compose(steps[::2]), "RGB", draws=False).rest is None

@@ -86,15 +86,21 @@ class Lowered:
         return self.form.present(array)
 
 
-def lower(transform: Callable[[Any], Any] | None, mode: str, *, tensors: bool = False) -> Lowered:
+def lower(
+    transform: Callable[[Any], Any] | None, mode: str, *, tensors: bool = False, draws: bool = True
+) -> Lowered:
     """Lowers `transform`, as it is now, for PIL images of `mode`.
 
-    With `tensors`, stoker's conversions yield torch tensors in place of arrays.
+    With `tensors`, stoker's conversions yield torch tensors in place of arrays. Without `draws`,
+    the pipeline ends before the first step that draws random numbers.
     """
-    return lower_steps(() if transform is None else (transform,), mode, tensors=tensors)
+    steps = () if transform is None else (transform,)
+    return lower_steps(steps, mode, tensors=tensors, draws=draws)
 
 
-def lower_steps(transforms: Iterable[Any], mode: str, *, tensors: bool) -> Lowered:
+def lower_steps(
+    transforms: Iterable[Any], mode: str, *, tensors: bool, draws: bool = True
+) -> Lowered:
     """Lowers transforms that run one after the other."""
     steps = list(recognition.flatten(transforms))
     tensors = tensors or recognition.feeds_torchvision(steps)
@@ -105,6 +111,8 @@ def lower_steps(transforms: Iterable[Any], mode: str, *, tensors: bool) -> Lower
     try:
         for step in steps:
             group, form = recognition.describe(step, forms[-1], mode, converted)
+            if not draws and is_random(group):
+                raise NotNativeError("makes its own random draws")
             groups.append(group)
             forms.append(form)
     except NotNativeError as error:

@@ -8,13 +8,13 @@ use std::sync::{Arc, Mutex, mpsc};
 use numpy::PyArray1;
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
-use pyo3::types::{PyInt, PyList, PyString, PyTuple};
+use pyo3::types::{PyInt, PyList, PyString, PyTuple, PyType};
 
 use super::doorway::interruptible;
 use super::file_name::FileName;
 use crate::error::contain_panic;
-use crate::image::PathList;
 use crate::image::scan::{self, Rules};
+use crate::image::{PathList, current_base};
 use crate::runtime::{Threads, lock};
 
 #[pyclass(frozen, sequence, name = "PathList", module = "stoker._core")]
@@ -38,13 +38,29 @@ fn push(paths: &mut PathList, path: &Bound<'_, PyAny>) -> PyResult<()> {
 
 #[pymethods]
 impl PyPathList {
+    /// Relative paths start from `base`. By default that is the directory that is current now.
+    /// With `""` they follow `os.chdir`.
     #[new]
-    fn new(paths: &Bound<'_, PyAny>) -> PyResult<Self> {
+    #[pyo3(signature = (paths, base=None))]
+    fn new(paths: &Bound<'_, PyAny>, base: Option<PathBuf>) -> PyResult<Self> {
         let mut list = PathList::default();
+        list.base = base.unwrap_or_else(current_base);
         for path in paths.try_iter()? {
             push(&mut list, &path?)?;
         }
         Ok(Self(Arc::new(list)))
+    }
+
+    /// Unpickles. Where `base` does not exist, as on another machine, the current directory serves.
+    #[classmethod]
+    fn _restore(_: &Bound<'_, PyType>, paths: &Bound<'_, PyAny>, base: PathBuf) -> PyResult<Self> {
+        let is_usable = base.as_os_str().is_empty() || base.is_dir();
+        Self::new(paths, is_usable.then_some(base))
+    }
+
+    #[getter]
+    fn base(&self) -> FileName {
+        FileName(self.0.base.clone())
     }
 
     fn __len__(&self) -> usize {
@@ -60,16 +76,21 @@ impl PyPathList {
     fn __reduce__(this: Bound<'_, Self>) -> PyResult<Bound<'_, PyTuple>> {
         let paths = &this.get().0;
         let texts = (0..paths.count()).map(|number| FileName(paths.path(number)));
-        (this.get_type(), (PyList::new(this.py(), texts)?,)).into_pyobject(this.py())
+        let arguments = (PyList::new(this.py(), texts)?, this.get().base());
+        (this.get_type().getattr("_restore")?, arguments).into_pyobject(this.py())
     }
 }
 
 /// The paths and labels of a folder dataset's `samples`, or None unless all labels are plain ints.
+/// Relative paths start from `base`. Without one they follow `os.chdir`, as under torch.
 #[pyfunction]
+#[pyo3(signature = (samples, base=None))]
 fn split_samples<'py>(
     samples: &Bound<'py, PyAny>,
+    base: Option<PathBuf>,
 ) -> Option<(PyPathList, Bound<'py, PyArray1<i64>>)> {
     let (mut paths, mut labels) = (PathList::default(), Vec::new());
+    paths.base = base.unwrap_or_default();
     for sample in samples.try_iter().ok()? {
         let sample = sample.ok()?;
         let [path, label] = match sample.cast_exact::<PyTuple>() {

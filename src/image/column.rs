@@ -103,7 +103,7 @@ impl Images {
             recipe: split.recipe,
             version,
         };
-        let file = self.origin.file(row);
+        let file = self.origin.resolved(row);
         let key = if let Some(path) = &file {
             key_of(path.as_os_str().as_encoded_bytes(), file_version(path)?)
         } else {
@@ -214,6 +214,10 @@ impl Decode for Images {
 
     fn file(&self, row: usize) -> Option<PathBuf> {
         self.origin.file(row)
+    }
+
+    fn resolved(&self, row: usize) -> Option<PathBuf> {
+        self.origin.resolved(row)
     }
 }
 

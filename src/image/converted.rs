@@ -62,4 +62,8 @@ impl<T: Decode> Decode for Converted<T> {
     fn file(&self, row: usize) -> Option<PathBuf> {
         self.column.file(row)
     }
+
+    fn resolved(&self, row: usize) -> Option<PathBuf> {
+        self.column.resolved(row)
+    }
 }

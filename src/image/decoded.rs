@@ -29,6 +29,7 @@ pub trait Decode: Send + Sync {
         bench: Bench<'_>,
     ) -> Result<()>;
     fn file(&self, row: usize) -> Option<PathBuf>;
+    fn resolved(&self, row: usize) -> Option<PathBuf>;
 }
 
 /// Gives a sample a block of its own, on the heap.

@@ -18,6 +18,6 @@ pub use column::Images;
 pub use converted::Converted;
 pub use decoded::{Apart, Bench, Decode};
 pub use origin::Origin;
-pub use paths::PathList;
+pub use paths::{PathList, current_base};
 pub use raster::{Mode, Raster, Rect, Size, Source, View};
 pub use with_paths::WithPaths;

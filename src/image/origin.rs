@@ -34,11 +34,18 @@ impl Origin {
         }
     }
 
+    pub fn resolved(&self, row: usize) -> Option<PathBuf> {
+        match self {
+            Self::Files(paths) => Some(paths.resolved(row)),
+            _ => None,
+        }
+    }
+
     pub fn read(&self, row: usize, bytes: &mut Vec<u8>) -> Result<()> {
         match self {
             Self::Files(paths) => {
                 bytes.clear();
-                File::open(paths.path(row))?.read_to_end(bytes)?;
+                File::open(paths.resolved(row))?.read_to_end(bytes)?;
                 Ok(())
             }
             Self::Encoded(column) | Self::Pixels(column, ..) => {

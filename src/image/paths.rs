@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 #[derive(Default)]
 pub struct PathList {
+    /// The directory that relative paths start from. If empty, whichever is current at each read.
+    pub base: PathBuf,
     /// Each folder, with the number of its first file.
     folders: Vec<(usize, PathBuf)>,
     names: Vec<u8>,
@@ -46,6 +48,18 @@ impl PathList {
         }
     }
 
+    /// The path to open.
+    pub fn resolved(&self, number: usize) -> PathBuf {
+        let path = self.path(number);
+        // An empty path must stay missing, and not come to name the base.
+        if path.is_absolute() || path.as_os_str().is_empty() {
+            path
+        } else {
+            self.base.join(path)
+        }
+    }
+
+    /// The path as it was given, to be shown to users.
     pub fn path(&self, number: usize) -> PathBuf {
         let entered = self.folders.partition_point(|(first, _)| *first <= number);
         match self.folders[..entered].last() {
@@ -53,4 +67,10 @@ impl PathList {
             None => self.name(number).into(),
         }
     }
+}
+
+/// The current directory, or an empty path if it was deleted or cannot be reached from the root.
+pub fn current_base() -> PathBuf {
+    let directory = std::env::current_dir().ok();
+    directory.filter(|path| path.is_dir()).unwrap_or_default()
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
-use super::PathList;
+use super::{PathList, current_base};
 
 pub struct Rules {
     /// Endings in lower case. None takes every file.
@@ -64,6 +64,7 @@ struct Walker<'a> {
 
 /// Runs on the current rayon pool.
 pub fn scan(root: &Path, classes: &[PathBuf], rules: &Rules, cancelled: &AtomicBool) -> Listing {
+    let base = current_base();
     let top = Arc::new(Trail {
         real: root.canonicalize().unwrap_or_else(|_| root.into()),
         hidden: None,
@@ -78,6 +79,7 @@ pub fn scan(root: &Path, classes: &[PathBuf], rules: &Rules, cancelled: &AtomicB
     let found: Vec<Vec<Folder>> = classes.par_iter().map(walk_class).collect();
 
     let mut listing = Listing::default();
+    listing.paths.base = base;
     let total = |measure: fn(&PathList) -> usize| {
         found
             .iter()

@@ -36,13 +36,17 @@ impl Decode for WithPaths {
         sink: &mut dyn Sink,
         bench: Bench<'_>,
     ) -> Result<()> {
-        let path = self.file(row).unwrap_or_default();
+        let path = self.resolved(row).unwrap_or_default();
         self.0
             .decode(row, random, &mut Appending { sink, path }, bench)
     }
 
     fn file(&self, row: usize) -> Option<PathBuf> {
         self.0.file(row)
+    }
+
+    fn resolved(&self, row: usize) -> Option<PathBuf> {
+        self.0.resolved(row)
     }
 }
 

@@ -117,7 +117,7 @@ def is_generator(candidate: object) -> TypeGuard[AnyGenerator]:
     return isinstance(candidate, (Generator, getattr(sys.modules.get("torch"), "Generator", ())))
 
 
-def _resolve(generator: AnyGenerator | None) -> AnyGenerator:
+def _resolve(generator: "AnyGenerator | None") -> AnyGenerator:
     if generator is None:
         return global_generator()
     if is_generator(generator):
@@ -126,7 +126,7 @@ def _resolve(generator: AnyGenerator | None) -> AnyGenerator:
     raise TypeError(f"generator must be a stoker.Generator or a torch.Generator, not a {kind}")
 
 
-def draw_seed(generator: AnyGenerator | None = None) -> int:
+def draw_seed(generator: "AnyGenerator | None" = None) -> int:
     """A seed from either kind of generator, by default from the global one."""
     generator = _resolve(generator)
     if isinstance(generator, Generator):
@@ -138,7 +138,7 @@ def draw_seed(generator: AnyGenerator | None = None) -> int:
 
 
 @contextmanager
-def twister_of(generator: AnyGenerator | None) -> Iterator[_core.Twister]:
+def twister_of(generator: "AnyGenerator | None") -> Iterator[_core.Twister]:
     """Lets the core draw from either kind of generator, or from the global one for None."""
     generator = _resolve(generator)
     if isinstance(generator, Generator):

@@ -16,7 +16,7 @@ _MOVED = {
     "datasets.sequences": "columns.sequences",
     "driver": "loader.driver",
     "fetch.outcome": "execution.fetch.result",
-    "fetch.streams": "execution.fetch.streams",
+    "fetch.streams:StreamProgress": "execution.fetch.dataset_state:WorkerProgress",
     "generator": "samplers.generator",
     "loader": "loader.data_loader",
     "resume.driver": "loader.resume.driver",

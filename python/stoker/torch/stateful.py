@@ -1,12 +1,17 @@
 """The loader that yields tensors and can be resumed."""
 
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, TypeVar
 
+from stoker._util.types import Batch
 from stoker._util.warn import warn
 from stoker.adapters.lightning.fit import Fit, calling_fit
+from stoker.execution.fetch.dataset_state import UserState
 from stoker.loader.resume.driver import StatefulDriver
-from stoker.loader.resume.loader import Resumable
+from stoker.loader.resume.loader import Argument, Resumable, with_arguments_of
 from stoker.loader.resume.sampling import Sampling
+from stoker.loader.resume.state import State
+from stoker.loader.resume.validation import DAMAGED
 from stoker.torch.loader import DataLoader
 
 T_co = TypeVar("T_co", covariant=True)
@@ -15,7 +20,7 @@ T_co = TypeVar("T_co", covariant=True)
 class _EpochEnd(NamedTuple):
     """A checkpoint after which Lightning begins a new epoch."""
 
-    state: dict[str, Any]
+    state: State
     steps: int
     next_epoch: int
 
@@ -23,39 +28,70 @@ class _EpochEnd(NamedTuple):
 class StatefulDataLoader(Resumable, DataLoader[T_co]):
     """A `DataLoader` with `state_dict()` and `load_state_dict()`, to resume in mid-epoch.
 
-    Lightning's checkpoints hold its state.
+    It can replace torchdata's loader of this name. A dataset, a sampler or the iterator of either
+    may have those two methods as well, and is then saved and loaded with the loader. Lightning's
+    checkpoints hold the state, and so do Accelerate's after `stoker.torch.install()`.
+
+    Args:
+        *args: As for `stoker.torch.DataLoader`.
+        snapshot_every_n_steps: How many batches pass between calls of a dataset's `state_dict`.
+            Resuming is exact with any value, since it fetches the batches after the last snapshot
+            again. With None or 0, each worker takes a snapshot only at its first batch of an epoch.
+        **kwargs: As for `stoker.torch.DataLoader`.
+
+    Raises:
+        ValueError: If `in_order` is False, if the dataset is a DataPipe, if
+            `snapshot_every_n_steps` is negative or no integer, or for arguments that
+            `stoker.torch.DataLoader` refuses.
+
+    Example:
+        >>> from stoker.torch import StatefulDataLoader
+        >>> loader = StatefulDataLoader(range(6), batch_size=2)
+        >>> next(iter(loader))
+        tensor([0, 1])
+        >>> resumed = StatefulDataLoader(range(6), batch_size=2)
+        >>> resumed.load_state_dict(loader.state_dict())
+        >>> list(resumed)
+        [tensor([2, 3]), tensor([4, 5])]
     """
 
     _is_newly_loaded = False
     _epoch_end: _EpochEnd | None = None
 
-    def state_dict(self) -> dict[str, Any]:
-        """Where the loader stands after the last batch that the loop got."""
-        fit = calling_fit(self)
-        is_ahead = fit is not None and fit.holds_a_batch
-        state: dict[str, Any] = self._driver.save(self._settings(), before_last_batch=is_ahead)
-        return state
+    @with_arguments_of(DataLoader)
+    def __init__(
+        self, *args: Argument, snapshot_every_n_steps: int | None = 1, **kwargs: Argument
+    ) -> None:
+        self.snapshot_every_n_steps = snapshot_every_n_steps
+        super().__init__(*args, **kwargs)
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Make the next `iter()` go on from a saved state, and set the generators back to it."""
+    def load_state_dict(self, state_dict: Mapping[str, UserState]) -> None:
         super().load_state_dict(state_dict)
         self._is_newly_loaded, self._epoch_end = True, None
 
-    def __iter__(self) -> Any:
+    load_state_dict.__doc__ = Resumable.load_state_dict.__doc__
+
+    def __iter__(self) -> Iterator[Batch]:  # type: ignore[override]
         is_newly_loaded, self._is_newly_loaded = self._is_newly_loaded, False
-        if (fit := calling_fit(self)) is None:
-            return super().__iter__()
-        if self._load_withheld_state(fit):
-            self._note_epoch_end(fit)
-        elif is_newly_loaded and fit.is_at_last_batch:
-            self._note_epoch_end(fit)
-            # With `max_steps` it goes into the closed epoch once more, and then begins the next.
-            if fit.has_closed_epoch:
-                return iter(())
-        # Lightning may call iter() again before it has trained on a batch.
-        if self._epoch_end is not None and self._epoch_end.steps == fit.steps:
-            self._go_past(self._epoch_end)
-        return super().__iter__()
+        fit = calling_fit(self)
+        self._driver.may_save_before_last = fit is not None and fit.prefetches
+        if fit is not None:
+            fit.await_checkpoint()
+            if self._load_withheld_state(fit):
+                self._note_epoch_end(fit)
+            elif is_newly_loaded and fit.is_at_last_batch:
+                self._note_epoch_end(fit)
+                # With `max_steps` it enters the closed epoch once more, and then begins the next.
+                if fit.has_closed_epoch:
+                    return iter(())
+            # Lightning may call iter() again before it has trained on a batch.
+            if self._epoch_end is not None and self._epoch_end.steps == fit.steps:
+                self._begin_epoch_after(self._epoch_end)
+        batches: Iterator[Batch] = super().__iter__()
+        return batches
+
+    def _is_batch_held(self) -> bool:
+        return (fit := calling_fit(self)) is not None and fit.holds_a_batch
 
     def _new_driver(self) -> StatefulDriver:
         if reason := self._why_torch_iterates():
@@ -68,6 +104,8 @@ class StatefulDataLoader(Resumable, DataLoader[T_co]):
         try:
             self._driver.load(state, self._settings())
         except ValueError as error:
+            if str(error).startswith(DAMAGED):
+                raise
             # Lightning lets a run go on with other data from an epoch's end.
             warn(f"the loader starts afresh, since {error}")
             return False
@@ -77,9 +115,9 @@ class StatefulDataLoader(Resumable, DataLoader[T_co]):
         state = self._driver.save(self._settings())
         self._epoch_end = _EpochEnd(state, fit.steps, fit.epochs_begun)
 
-    def _go_past(self, end: _EpochEnd) -> None:
+    def _begin_epoch_after(self, end: _EpochEnd) -> None:
         settings = self._settings()
         self._driver.load(end.state, settings)
-        self._driver.leave_saved_epoch(settings)
+        self._driver.leave_saved_epoch()
         if hasattr(sampler := Sampling(settings).sampler, "set_epoch"):
             sampler.set_epoch(end.next_epoch)

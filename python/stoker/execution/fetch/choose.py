@@ -1,13 +1,12 @@
 """Picks the fetcher for some work."""
 
-from typing import Any
-
 from stoker import _core
 from stoker.datasets.base import is_iterable
+from stoker.execution.fetch.dataset_state import StatefulMapFetcher, WorkerStart
 from stoker.execution.fetch.native import NativeFetcher
 from stoker.execution.fetch.python import MapFetcher
 from stoker.execution.fetch.result import Fetcher
-from stoker.execution.fetch.streams import StreamFetcher
+from stoker.execution.fetch.streams import StatefulStreamFetcher, StreamFetcher
 from stoker.plan.layout import Node
 from stoker.plan.settings import FetchSpec
 
@@ -17,13 +16,13 @@ def make_fetcher(
     layout: Node | None,
     engine: _core.Engine,
     key: tuple[int, int],
-    start: Any = None,
+    start: WorkerStart | None = None,
 ) -> Fetcher:
-    """`key` is the seed and the epoch of native augmentation. `start` resumes a stream."""
-    if layout is not None:
-        return NativeFetcher(spec, layout, engine, key)
-    return (
-        StreamFetcher(spec, engine, start)
-        if is_iterable(spec.dataset)
-        else MapFetcher(spec, engine)
+    """`key` is the seed and the epoch of native augmentation. `start` resumes the dataset."""
+    dataset = spec.dataset
+    if is_iterable(dataset):
+        return StatefulStreamFetcher(spec, engine, start) if start else StreamFetcher(spec, engine)
+    fetcher: Fetcher = (
+        MapFetcher(spec, engine) if layout is None else NativeFetcher(spec, layout, engine, key)
     )
+    return StatefulMapFetcher(fetcher, dataset, start) if start else fetcher

@@ -1,91 +1,133 @@
 """Fetches from an iterable dataset, and keeps track of how far it has got."""
 
-import copy
 import itertools
-from collections import deque
+from collections.abc import Iterable, Iterator
 from time import perf_counter
-from typing import Any, NamedTuple
 
 from stoker import _core
+from stoker._util.types import Sample
+from stoker.execution.fetch.dataset_state import (
+    WorkerProgress,
+    WorkerStart,
+    has_state,
+    load_dataset_state,
+    load_state,
+    state_of,
+)
 from stoker.execution.fetch.python import PythonStages
 from stoker.execution.fetch.result import FetchResult
 from stoker.plan.settings import FetchSpec
 from stoker.plan.tasks import Task
 
 
-def has_state(candidate: Any) -> bool:
-    return all(
-        callable(getattr(candidate, name, None)) for name in ("state_dict", "load_state_dict")
-    )
-
-
-class StreamProgress(NamedTuple):
-    """Where one worker's stream stands."""
-
-    worker: int
-    samples: int = 0
-    ended: bool = False
-    dataset_state: Any = None
-    iterator_state: Any = None
-
-    @property
-    def must_replay(self) -> bool:
-        return not self.ended and self.dataset_state is None and self.iterator_state is None
-
-
 class StreamFetcher(PythonStages):
-    def __init__(self, spec: FetchSpec, engine: _core.Engine, start: StreamProgress | None) -> None:
-        """Progress is reported only if there is a `start`."""
+    """Cuts one pass over an iterable dataset into batches."""
+
+    def __init__(self, spec: FetchSpec, engine: _core.Engine) -> None:
         super().__init__(spec, engine)
-        self._progress = start
-        self._ended = start is not None and start.ended
-        if start is not None and start.dataset_state is not None:
-            spec.dataset.load_state_dict(copy.deepcopy(start.dataset_state))
-        source: Any = () if self._ended else spec.dataset
-        self._stream: Any = iter(source)
-        if start is not None and start.iterator_state is not None and not self._ended:
-            self._stream.load_state_dict(copy.deepcopy(start.iterator_state))
-        self._to_skip = start.samples if start is not None and start.must_replay else 0
-        self._is_first = start is not None and has_state(spec.dataset)
+        self._dataset: Iterable[Sample] = spec.dataset
+        self._wanted = spec.batch_size or 1
+        self._ended = False
+        self._stream = self._open()
 
     def fetch(self, task: Task) -> FetchResult:
-        started, wanted = perf_counter(), self._spec.batch_size or 1
-        if self._to_skip:
-            deque(itertools.islice(self._stream, self._to_skip), maxlen=0)
-            self._to_skip = 0
-        samples = [] if self._ended else list(itertools.islice(self._stream, wanted))
-        if self._is_first and not self._ended:
-            _drop_loaded_state(self._spec.dataset)
-        size = len(samples)
-        self._ended = size < wanted
-        is_first, self._is_first = self._is_first, False
-        if not samples or (self._ended and self._spec.drop_last):
-            if is_first and self._progress is not None and not self._progress.samples:
-                # Its state was that of the previous epoch's end, which is now behind it.
-                self._stream, self._ended = iter(self._spec.dataset), False
-                return self.fetch(task)
+        started = perf_counter()
+        samples = self._read_batch()
+        if not samples:
             raise StopIteration
-        if self._progress is not None:
-            self._progress = self._advanced(self._progress, size)
-        return FetchResult(self._finish(samples, started), size, (), self._progress)
+        return FetchResult(self._finish(samples, started), len(samples))
 
-    def _advanced(self, progress: StreamProgress, size: int) -> StreamProgress:
-        dataset = self._spec.dataset
+    def _open(self) -> Iterator[Sample]:
+        return iter(self._dataset)
+
+    def _read_batch(self) -> list[Sample]:
+        """The samples of the next batch, or none at the end."""
+        samples = [] if self._ended else list(_take(self._stream, self._wanted))
+        self._ended = len(samples) < self._wanted
+        return [] if self._ended and self._spec.drop_last else samples
+
+
+class StatefulStreamFetcher(StreamFetcher):
+    """Starts from a saved position, and reports the position after each batch."""
+
+    def __init__(self, spec: FetchSpec, engine: _core.Engine, start: WorkerStart) -> None:
+        self._progress, self._snapshot_interval = start
+        self._until_snapshot = 0
+        self._to_skip = 0
+        self._may_reopen = has_state(spec.dataset) and not self._progress.samples
+        super().__init__(spec, engine)
+        self._ended = self._progress.ended
+
+    def fetch(self, task: Task) -> FetchResult:
+        if self._ended:
+            raise StopIteration
+        started, dataset = perf_counter(), self._dataset
+        # An error may lose samples or a snapshot, so the batch after one always has a snapshot.
+        until_snapshot, self._until_snapshot = self._until_snapshot, 0
+        self._skip(self._stream)
+        samples = self._read_batch()
+        _forget_loaded_state(dataset)
+        may_reopen, self._may_reopen = self._may_reopen, False
+        if may_reopen and not samples:
+            # Its state was that of the previous epoch's end, which is now behind it.
+            self._stream, self._ended = iter(dataset), False
+            samples = self._read_batch()
+        if not samples and not has_state(dataset):
+            raise StopIteration
+        self._advance(len(samples), takes_snapshot=self._ended or not until_snapshot)
+        # A result without a batch brings the dataset's final state to the loader.
+        batch = self._finish(samples, started) if samples else None
+        self._until_snapshot = (until_snapshot or self._snapshot_interval) - 1
+        return FetchResult(batch, len(samples), progress=self._progress)
+
+    def _open(self) -> Iterator[Sample]:
+        """Loads in torchdata's order: the dataset's state, then `iter()`, then the iterator's."""
+        dataset, saved = self._dataset, self._progress
+        stream = load_dataset_state(dataset, saved.dataset_state)
+        if saved.ended:
+            return iter(())
+        self._to_skip = saved.samples if saved.must_fast_forward else saved.samples_since
+        if not saved.samples and not self._to_skip:
+            return iter(dataset)
+        stream = iter(dataset) if stream is None else stream
+        load_state(stream, saved.iterator_state)
+        if saved.samples:
+            return stream
+        # The snapshot is from the previous epoch, which had gone further when it was left.
+        self._skip(stream)
+        _forget_loaded_state(dataset)
+        del stream
+        return iter(dataset)
+
+    def _skip(self, stream: Iterator[Sample]) -> None:
+        count, self._to_skip = self._to_skip, 0
+        found = count and sum(1 for _ in _take(stream, count))
+        # The state may be that of a rank whose last batch was longer.
+        if count - found > self._wanted:
+            raise ValueError(
+                f"the state is damaged, or is for other data: it skips {count} samples of "
+                f"{type(self._dataset).__name__}, which gave only {found}"
+            )
+
+    def _advance(self, size: int, takes_snapshot: bool) -> None:
+        """Between snapshots the progress has no states, since the loader still has the last."""
+        dataset, last = self._dataset, self._progress
+        progress = WorkerProgress(last.worker, last.samples + size, self._ended)
+        if not takes_snapshot:
+            self._progress = progress._replace(samples_since=last.samples_since + size)
+            return
         iterator_state = None if self._stream is dataset else state_of(self._stream)
-        return StreamProgress(
-            progress.worker,
-            progress.samples + size,
-            self._ended,
-            state_of(dataset),
-            iterator_state,
+        self._progress = progress._replace(
+            dataset_state=state_of(dataset), iterator_state=iterator_state
         )
 
 
-def _drop_loaded_state(dataset: Any) -> None:
+def _take(stream: Iterator[Sample], count: int) -> Iterator[Sample]:
+    """`islice` would call `__iter__`, which resets a dataset that is its own iterator."""
+    return map(next, itertools.repeat(stream, count))
+
+
+def _forget_loaded_state(dataset: object) -> None:
     """A Hugging Face dataset would start each later pass there too, until its `set_epoch`."""
     if getattr(dataset, "_starting_state_dict", None) is not None:
-        dataset._starting_state_dict = None
-
-
-def state_of(owner: Any) -> Any:
-    return copy.deepcopy(owner.state_dict()) if has_state(owner) else None
+        dataset._starting_state_dict = None  # type: ignore[attr-defined]

@@ -84,7 +84,7 @@ class Worker:
         self._unreported += perf_counter() - started
         if self._unreported >= _REPORT_SECONDS:
             self._unreported, times = 0.0, fetcher.take_times()
-        if self._is_first:
+        if self._is_first and outcome.size:
             self._is_first = False
             mark = fingerprint(outcome.batch) if self._is_stream else None
             signs = Signs(mark, self._generators.first_changed())

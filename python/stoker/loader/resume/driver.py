@@ -1,35 +1,49 @@
 """The driver of a loader that can be resumed."""
 
 import copy
-from typing import Any
+import inspect
 
 from stoker._util.warn import warn
 from stoker.execution.executor import EpochRun, Executor
-from stoker.execution.fetch.streams import StreamProgress, has_state
+from stoker.execution.fetch.dataset_state import (
+    UserState,
+    WorkerProgress,
+    WorkerStart,
+    has_state,
+    load_dataset_state,
+    load_state,
+)
 from stoker.loader.driver import Driver
 from stoker.loader.resume import state as states
 from stoker.loader.resume.sampling import Sampling
-from stoker.loader.resume.state import State
-from stoker.loader.resume.tracking import TrackedExecutor, TrackedTasks, Tracker
+from stoker.loader.resume.state import SavedEpoch, State
+from stoker.loader.resume.tracking import EpochTracker, Position, TrackedExecutor, TrackedTasks
+from stoker.loader.resume.validation import validated
 from stoker.plan.planner import make_plan
 from stoker.plan.settings import Settings
-from stoker.plan.tasks import Tasks
 
 
 class StatefulDriver(Driver):
+    """Tracks each epoch that it starts, and starts the next one from a loaded state."""
+
     def __init__(self) -> None:
         super().__init__()
+        self.snapshot_every_n_steps = 1
+        # Whether `save` may be asked for the state before the last batch.
+        self.may_save_before_last = False
         # Of the iterator that was made or advanced last.
-        self._tracker: Tracker | None = None
+        self._tracker: EpochTracker | None = None
         # A state stays in force until a batch is asked for: frameworks call iter() more than once.
         self._loaded: State | None = None
-        self._loaded_streams: tuple[StreamProgress, ...] = ()
-        # The saved run's way holds for good, since the order of later epochs depends on it.
+        # The parts of that state which carry over into a new epoch.
+        self._loaded_streams: tuple[WorkerProgress, ...] = ()
+        self._loaded_iterator_state: UserState = None
+        # The saved run's choice holds for good, since the order of later epochs depends on it.
         self._loaded_keeps_seed: bool | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        kept = "_loaded", "_loaded_streams", "_loaded_keeps_seed", "_key"
-        return type(self), (), {name: getattr(self, name) for name in kept}
+    def __reduce__(self) -> tuple[type, tuple[()], dict[str, object]]:
+        kept = [name for name in vars(self) if name.startswith("_loaded")]
+        return type(self), (), {name: getattr(self, name) for name in [*kept, "_key"]}
 
     def save(self, settings: Settings, *, before_last_batch: bool = False) -> State:
         check_resumable(settings.in_order)
@@ -37,127 +51,188 @@ class StatefulDriver(Driver):
         if self._loaded is not None:
             state = self._loaded
         elif tracker is None or tracker.finished:
-            state = states.between_epochs(Sampling(settings), self._key, self._carried(settings))
+            sampling = Sampling(settings)
+            state = states.between_epochs(sampling, self._key, self._next_start(sampling))
         else:
-            mark = tracker.before_last if before_last_batch else tracker.delivered
-            state = states.within_epoch(tracker, mark)
-        return copy.deepcopy(state) | {"keeps_seed": self._keeps_seed(settings)}
+            position = tracker.before_last if before_last_batch else tracker.delivered
+            state = states.within_epoch(tracker, position, _own_dataset_state(tracker, position))
+        state = copy.deepcopy(state)
+        state["keeps_seed"] = self._keeps_seed(settings)
+        state["checksums"] = states.checksums(state)
+        return state
 
-    def load(self, state: Any, settings: Settings) -> None:
+    def load(self, given: object, settings: Settings) -> None:
         sampling = Sampling(settings)
-        state = states.checked(state, sampling)
+        state = validated(given, sampling)
+        position = states.read_position(state)
+        _load_user_states(sampling, state, position)
         for epoch in list(self.epochs):
             epoch.close()
         self._workers = self._tracker = None
         # Now and not at iter(), when other loaders may have drawn from the same generators.
         sampling.generators.restore(state["generators"])
-        sampling.set_epoch(state["sampler_epoch"])
-        sampling.restore(state["sampler_state"], state["dataset_state"])
         self._key = states.read_key(state)
-        self._loaded_streams = states.read_streams(state)
+        self._loaded_streams = position.workers
+        self._loaded_iterator_state = position.iterator_state
         self._loaded_keeps_seed = None if sampling.is_stream else state.get("keeps_seed")
         self._loaded = state if state["epoch"] is not None else None
 
-    def leave_saved_epoch(self, settings: Settings) -> None:
-        """Makes the next `iter()` begin an epoch, whatever is left of the one that was loaded."""
+    def leave_saved_epoch(self) -> None:
+        """Make the next `iter()` begin an epoch, whatever is left of the one that was loaded."""
         if self._loaded is not None:
-            dataset_states = [stream.dataset_state for stream in self._loaded_streams]
-            if dataset_states and (sampling := Sampling(settings)).reads_stream_here:
-                sampling.restore(None, dataset_states[0])
             self._loaded = self._workers = self._tracker = None
 
     def assign(self, settings: Settings) -> EpochRun:
         check_resumable(settings.in_order)
         sampling = Sampling(settings)
-        if self._loaded is not None:
-            if not _has_moved_on(sampling, self._loaded):
-                return self._resume(sampling, self._loaded)
-            self.leave_saved_epoch(settings)
-        carried = self._carried(settings)
-        tracker = self._tracker = Tracker(sampling, carried)
-        run = super().assign(settings)
-        tracker.key = run.key
-        if run.tasks is not None:
-            return run._replace(tasks=TrackedTasks(run.tasks, tracker))
-        # Workers that ran the earlier epoch themselves need no reminder of it.
-        fresh = [StreamProgress(worker) for worker in range(settings.num_workers or 1)]
-        return run._replace(starts=carried if carried and not self._workers else fresh)
-
-    def execute(self, run: EpochRun) -> Executor:
-        assert self._tracker is not None
-        settings = run.settings
-        if (
-            run.plan.worker_mode == "thread"
-            and settings.num_workers > 1
-            and run.tasks is None
-            and has_state(settings.spec.dataset)
-        ):
+        is_shared = has_state(sampling.dataset) and sampling.worker_mode == "thread"
+        if is_shared and sampling.workers > 1:
             raise ValueError(
                 "threads share one dataset, whose state_dict cannot tell them apart: use "
                 "worker_mode='process'"
             )
+        if self._loaded is not None and (saved := self._loaded["epoch"]) is not None:
+            if not _has_moved_on(sampling, self._loaded["sampler_epoch"], saved["sampler_epoch"]):
+                return self._resume(sampling, self._loaded, saved)
+            self.leave_saved_epoch()
+        start = self._next_start(sampling)
+        blank = self._blank_progress(sampling)
+        start = start._replace(workers=start.workers or blank)
+        # The last epoch's iterators are released first, since closing one may change a state.
+        self._tracker = None
+        tracker = EpochTracker(sampling, start, sampling.dataset_state() if blank else None)
+        self._tracker = tracker
+        run = super().assign(sampling.observed_settings())
+        tracker.key = run.key
+        return run._replace(
+            settings=settings,
+            tasks=None if run.tasks is None else TrackedTasks(run.tasks, tracker),
+            # Workers that ran the earlier epoch themselves are in that state already.
+            starts=self._starts(blank if self._workers else start.workers),
+        )
+
+    def execute(self, run: EpochRun) -> Executor:
+        assert self._tracker is not None
         return TrackedExecutor(super().execute(run), self._tracker, self._follow)
 
     def _keeps_seed(self, settings: Settings) -> bool:
         loaded = self._loaded_keeps_seed
         return super()._keeps_seed(settings) if loaded is None else loaded
 
-    def _follow(self, tracker: Tracker) -> None:
+    def _follow(self, tracker: EpochTracker) -> None:
         self._tracker, self._loaded = tracker, None
+        self._loaded_streams, self._loaded_iterator_state = (), None
 
-    def _carried(self, settings: Settings) -> tuple[StreamProgress, ...]:
-        """Where the next epoch's streams start. Only persistent workers outlast an epoch."""
-        streams = self._loaded_streams if self._tracker is None else self._tracker.delivered.streams
-        if not settings.persistent_workers:
-            return ()
-        return tuple(
-            StreamProgress(stream.worker, dataset_state=stream.dataset_state) for stream in streams
+    def _blank_progress(self, sampling: Sampling) -> tuple[WorkerProgress, ...]:
+        """Each worker's progress at the start, or nothing if the workers need not report any.
+
+        Where no Python code runs ahead of the loop, a map-style dataset is asked only on saving.
+        """
+        reports = sampling.is_stream or (
+            has_state(sampling.dataset)
+            and sampling.worker_mode != "native"
+            and (sampling.worker_mode != "inline" or self.may_save_before_last)
         )
+        return tuple(map(WorkerProgress, range(sampling.workers))) if reports else ()
 
-    def _resume(self, sampling: Sampling, state: State) -> EpochRun:
-        """The rest of the saved epoch. The generators are left as they were found."""
-        saved, settings, key = state["epoch"], sampling.settings, states.read_key(state)
+    def _starts(self, workers: tuple[WorkerProgress, ...]) -> list[WorkerStart] | None:
+        # Each worker makes only its share of the loader's steps.
+        steps = self.snapshot_every_n_steps
+        return [WorkerStart(each, -(-steps // len(workers))) for each in workers] or None
+
+    def _next_start(self, sampling: Sampling) -> Position:
+        """What the next epoch takes over from the last one, or from a loaded state."""
+        tracker = self._tracker
+        if tracker is None:
+            workers, iterator_state = self._loaded_streams, self._loaded_iterator_state
+        else:
+            workers, iterator_state = tracker.delivered.workers, tracker.delivered.iterator_state
+        # After a loaded epoch was left, the loader's own dataset has yet to get its snapshot.
+        is_pending = workers and tracker is None and sampling.worker_mode != "process"
+        if not (is_pending or sampling.settings.persistent_workers):
+            workers = ()
+        carried = tuple(
+            each._replace(samples=0, ended=False)
+            if has_state(sampling.dataset)
+            else WorkerProgress(each.worker)
+            for each in workers
+        )
+        return Position(0, 0, False, sampling.sampler_state(), iterator_state, carried)
+
+    def _resume(self, sampling: Sampling, state: State, saved: SavedEpoch) -> EpochRun:
+        """The rest of the saved epoch."""
+        settings, key = sampling.settings, states.read_key(state)
         assert key is not None
         # Those of an iterator that was never used have read ahead.
-        self._workers = None
-        sampling.set_epoch(saved["sampler_epoch"])
-        sampling.restore(state["sampler_state"], None)
-        found, mark = sampling.generators.snapshot(), states.read_mark(state)
-        try:
-            sampling.generators.restore(saved["at_open"])
-            tracker = self._tracker = Tracker(sampling)
-            tracker.key, tracker.dataset_state = key, state["dataset_state"]
-            if sampling.is_stream:
-                tracker.delivered = tracker.before_last = mark
-                _warn_of_replayed_streams(tracker)
-                plan = make_plan(settings)
-                return EpochRun(settings, plan, None, key, mark.next_worker, mark.streams)
-            if sampling.can_jump:
-                tracker.delivered = tracker.before_last = mark
-                tasks = _jump(tracker, saved["seen"])
-            else:
-                tasks = self._replay(tracker, saved, key)
-            first_worker = mark.batches % (settings.num_workers or 1)
-            return EpochRun(settings, make_plan(settings), tasks, key, first_worker)
-        finally:
-            sampling.generators.restore(found)
-            self._key = key
+        self._workers = self._tracker = None
+        position = states.read_position(state)
+        position = position._replace(workers=position.workers or self._blank_progress(sampling))
+        if sampling.is_stream:
+            tracker = EpochTracker(sampling, position, state["dataset_state"])
+            _warn_if_streams_are_read_again(sampling, position)
+            tasks, first_worker = None, position.next_worker
+        else:
+            load_state(sampling.dataset, state["dataset_state"])
+            tracker, tasks = self._resume_sampler(sampling, state, saved, position)
+            first_worker = position.batches % sampling.workers
+        self._tracker, self._key, tracker.key = tracker, key, key
+        starts = self._starts(position.workers)
+        return EpochRun(settings, make_plan(settings), tasks, key, first_worker, starts)
 
-    def _replay(self, tracker: Tracker, saved: State, key: tuple[int, int]) -> TrackedTasks:
-        """Draws the epoch's indices again, as far as the saved run had."""
-        sampling = tracker.sampling
-        if not sampling.is_builtin and saved["batches"]:
+    def _resume_sampler(
+        self, sampling: Sampling, state: State, saved: SavedEpoch, position: Position
+    ) -> tuple[EpochTracker, TrackedTasks]:
+        """Bring the sampler to `position`. The draws that this repeats are then undone."""
+        generators = sampling.generators
+        found = generators.snapshot()
+        has_iterator_state = position.batches > 0 and position.iterator_state is not None
+        try:
+            generators.restore(saved["at_open"])
+            sampling.set_epoch(saved["sampler_epoch"])
+            if not (sampling.can_seek or has_iterator_state):
+                start = Position(iterator_state=position.iterator_state)
+                tracker = EpochTracker(sampling, start, state["dataset_state"])
+                tasks = self._fast_forward(tracker, saved)
+                tracker.delivered = tracker.delivered._replace(workers=position.workers)
+                tracker.before_last = tracker.delivered
+                return tracker, tasks
+            tracker = EpochTracker(sampling, position, state["dataset_state"])
+            if sampling.opens_at_first_pull or inspect.isgeneratorfunction(
+                getattr(sampling.sampler, "__iter__", None)
+            ):
+                generators.restore(saved["at_first_pull"])
+            before = generators.snapshot()
+            load_state(sampling.sampler, position.sampler_state)
+            sampling.observed.state_to_load = position.iterator_state if position.batches else None
+            if generators.sampler_role != "global" and (
+                has_iterator_state or generators.snapshot() != before
+            ):
+                # The sampler restores its generator itself, and may go on drawing from it.
+                del found[generators.sampler_role]
+            return tracker, _seek(tracker, saved["seen"])
+        finally:
+            generators.restore(found)
+
+    def _fast_forward(self, tracker: EpochTracker, saved: SavedEpoch) -> TrackedTasks:
+        """Draw the epoch's indices again, as far as the saved run had."""
+        sampling, key = tracker.sampling, self._key
+        assert key is not None
+        if not sampling.repeats_order and saved["batches"]:
             warn(
                 f"{type(sampling.sampler).__name__} has no state_dict, so it is fast-forwarded by "
                 f"{saved['batches']} batches. That is right only if it repeats the saved run's "
                 "order"
             )
+        # As before the saved epoch, so that a seed is drawn only if one was drawn then.
         self._key = (key[0], key[1] - 1) if key[1] else None
-        opened = super().assign(sampling.settings).tasks
+        try:
+            opened = super().assign(sampling.observed_settings()).tasks
+        finally:
+            self._key = key
         assert opened is not None
         tasks = TrackedTasks(opened, tracker)
         sampling.generators.restore(saved["at_first_pull"])
-        tasks.replay(saved["pulls"], saved["batches"])
+        tasks.fast_forward(saved["pulls"], saved["batches"])
         return tasks
 
 
@@ -166,39 +241,62 @@ def check_resumable(in_order: bool) -> None:
         raise ValueError("in_order=False cannot be resumed: the batches delivered would have gaps")
 
 
-def _has_moved_on(sampling: Sampling, state: State) -> bool:
+def _own_dataset_state(tracker: EpochTracker, position: Position) -> UserState:
+    """What a state from mid-epoch holds for the loader's own dataset object."""
+    if not position.workers:
+        return tracker.sampling.dataset_state()
+    # Without workers, a snapshot of that object replaces its state from the epoch's start.
+    has_snapshot = position.workers[0].dataset_state is not None
+    is_replaced = has_snapshot and not tracker.sampling.settings.num_workers
+    return None if is_replaced else tracker.dataset_state
+
+
+def _load_user_states(sampling: Sampling, state: State, position: Position) -> None:
+    """Load the sampler and the dataset. Either may refuse, so this precedes any other change."""
+    epoch, generators = sampling.epoch, sampling.generators.snapshot()
+    try:
+        load_dataset_state(sampling.dataset, state["dataset_state"])
+        if position.iterator_state is not None:
+            # An iterator may also restore its sampler, which matters for the epochs after its own.
+            load_state(iter(sampling.sampler), position.iterator_state)
+        sampling.set_epoch(state["sampler_epoch"])
+        load_state(sampling.sampler, position.sampler_state)
+    except ValueError:
+        sampling.set_epoch(epoch)
+        sampling.generators.restore(generators)
+        raise
+
+
+def _has_moved_on(sampling: Sampling, at_save: int | None, at_start: int | None) -> bool:
     """Whether the loop has asked for a later epoch than the saved one, with `set_epoch`."""
-    saved = [state["sampler_epoch"], state["epoch"]["sampler_epoch"]]
-    if sampling.epoch is None or None in saved or sampling.advances_itself:
+    if sampling.epoch is None or at_save is None or at_start is None or sampling.advances_itself:
         return False
-    return bool(sampling.epoch > max(saved))
+    return sampling.epoch > max(at_save, at_start)
 
 
-def _jump(tracker: Tracker, seen: int) -> TrackedTasks:
-    """The remaining tasks of a sampler that can start in the middle."""
-    sampling, mark = tracker.sampling, tracker.delivered
-    if sampling.is_elastic:
-        tracker.seen_before = seen - mark.samples * sampling.sampler.num_replicas
-    if sampling.has_state:
+def _seek(tracker: EpochTracker, seen: int) -> TrackedTasks:
+    """The remaining tasks of a sampler that can start in mid-epoch."""
+    sampling, position = tracker.sampling, tracker.delivered
+    if not sampling.is_builtin:
         # Once it has run out, its state may be that of the next epoch's start.
-        items = iter(()) if mark.is_last else None
+        opened = sampling.open_tasks(iter(()) if position.is_last else None)
     elif sampling.is_elastic:
-        items = sampling.rest_of_epoch(seen)
+        tracker.seen_before = seen - position.samples * sampling.sampler.num_replicas
+        opened = sampling.open_tasks(sampling.rest_of_epoch(seen))
     else:
         # Not `samples`: the state may be from a rank whose last batch was shorter.
-        items = sampling.rest_of_epoch(mark.batches * (sampling.batch_size or 1))
-    opened = Tasks(sampling.settings.index_sampler, sampling.settings.spec.batched, items)
-    opened.position = mark.samples
+        seen = position.batches * (sampling.batch_size or 1)
+        opened = sampling.open_tasks(sampling.rest_of_epoch(seen))
+    opened.position = position.samples
     tasks = TrackedTasks(opened, tracker)
     # This fixes the order, which a framework's `set_epoch` after `iter()` could still change.
-    tasks.replay(pulls=1, delivered=mark.batches)
+    tasks.fast_forward(pulls=1, delivered=position.batches)
     return tasks
 
 
-def _warn_of_replayed_streams(tracker: Tracker) -> None:
-    if count := sum(stream.samples for stream in tracker.delivered.streams if stream.must_replay):
-        name = type(tracker.sampling.settings.spec.dataset).__name__
+def _warn_if_streams_are_read_again(sampling: Sampling, position: Position) -> None:
+    if count := sum(each.samples for each in position.workers if each.must_fast_forward):
         warn(
-            f"{name} has no state_dict, so it is fast-forwarded by reading {count} samples again. "
-            "That is right only if it repeats the saved run's order"
+            f"{type(sampling.dataset).__name__} has no state_dict, so it is fast-forwarded by "
+            f"reading {count} samples again. That is right only if it repeats the saved run's order"
         )

@@ -2,52 +2,66 @@
 
 import base64
 import zlib
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
-from stoker.samplers.generator import Generator, global_generator
+from stoker._util.tensors import to_tensor
+from stoker.samplers.generator import AnyGenerator, Generator, global_generator
 
-Snapshot = dict[str, str]
+# Each generator's state, by its role: "global", "loader" or "sampler".
+GeneratorStates: TypeAlias = dict[str, str]
+
+# A real state has some 5 kB. Without a limit, a damaged one could inflate to gigabytes.
+_MAX_STATE_BYTES = 1 << 16
 
 
 class Generators:
     """The loader's, the sampler's and the global generator, as far as they are in use."""
 
-    def __init__(self, loader_generator: Any, sampler_generator: Any) -> None:
-        self.seed_role = "global" if loader_generator is None else "loader"
-        self.sampler_role = "global" if sampler_generator is None else "sampler"
-        if sampler_generator is loader_generator:
+    def __init__(self, of_loader: "AnyGenerator | None", of_sampler: "AnyGenerator | None") -> None:
+        """None stands for the global generator."""
+        self.seed_role = "global" if of_loader is None else "loader"
+        self.sampler_role = "global" if of_sampler is None else "sampler"
+        if of_sampler is of_loader:
             self.sampler_role = self.seed_role
-        self._by_role = {self.seed_role: loader_generator, self.sampler_role: sampler_generator}
+        self._by_role = {self.seed_role: of_loader, self.sampler_role: of_sampler}
 
-    def snapshot(self, only_sampler: bool = False) -> Snapshot:
+    @property
+    def roles(self) -> set[str]:
+        return set(self._by_role)
+
+    def snapshot(self, only_sampler: bool = False) -> GeneratorStates:
         roles = [self.sampler_role] if only_sampler else self._by_role
-        return {role: _encode(self._get(role).get_state()) for role in roles}
+        return {role: _encode(self._get(role)) for role in roles}
 
-    def restore(self, snapshot: Snapshot) -> None:
-        for role, text in snapshot.items():
-            generator, state = self._get(role), _decode(text)
-            if not isinstance(generator, Generator):
-                from stoker._util.tensors import to_tensor
+    def restore(self, states: GeneratorStates) -> None:
+        for role, text in states.items():
+            _decode_into(self._get(role), text)
 
-                state = to_tensor(state)
-            generator.set_state(state)
+    def check(self, states: GeneratorStates) -> None:
+        """Raise whatever `restore` would, without changing any generator."""
+        for role, text in states.items():
+            real = self._get(role)
+            spare = Generator() if isinstance(real, Generator) else type(real)(real.device)
+            _decode_into(spare, text)
 
-    def _get(self, role: str) -> Any:
-        return global_generator() if role == "global" else self._by_role[role]
-
-
-def _encode(state: Any) -> str:
-    # Half of the state is zeros.
-    return base64.b64encode(zlib.compress(np.asarray(state).tobytes())).decode()
+    def _get(self, role: str) -> AnyGenerator:
+        return self._by_role[role] or global_generator()
 
 
-def _decode(text: str) -> Any:
-    return np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8).copy()
+def _encode(generator: AnyGenerator) -> str:
+    # Compressed, since half of the state is zeros.
+    return base64.b64encode(zlib.compress(np.asarray(generator.get_state()).tobytes())).decode()
 
 
-def check(snapshot: Snapshot) -> None:
-    """Raises if a snapshot could not be restored."""
-    for text in snapshot.values():
-        Generator().set_state(_decode(text))
+def _decode_into(generator: AnyGenerator, text: str) -> None:
+    inflater = zlib.decompressobj()
+    raw = inflater.decompress(base64.b64decode(text), _MAX_STATE_BYTES)
+    if not inflater.eof:
+        raise ValueError("a generator's state is cut short or too large")
+    state = np.frombuffer(raw, np.uint8).copy()
+    if isinstance(generator, Generator):
+        generator.set_state(state)
+    else:
+        generator.set_state(to_tensor(state))

@@ -1,14 +1,19 @@
 """What resuming needs to know about a loader's dataset and samplers."""
 
 import copy
+import dataclasses
+import functools
+import itertools
 import zlib
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from typing import TypeAlias
 
 import numpy as np
 
+from stoker._util.types import Index
+from stoker.adapters import accelerate
 from stoker.datasets.base import is_iterable
-from stoker.execution.fetch.streams import has_state, state_of
+from stoker.execution.fetch.dataset_state import UserState, has_state, load_state, state_of
 from stoker.loader.resume.generators import Generators
 from stoker.plan import tasks
 from stoker.plan.planner import make_plan
@@ -16,31 +21,55 @@ from stoker.plan.settings import Settings
 from stoker.samplers import orders
 from stoker.samplers.distributed import DistributedSampler
 from stoker.samplers.epochs import AdvancingSampler
-from stoker.samplers.generator import is_generator
+from stoker.samplers.generator import AnyGenerator, is_generator
 from stoker.samplers.large import BlockShuffleSampler, LazyShuffleSampler
 
-_SETTINGS = ("replacement", "shuffle", "seed", "drop_last", "block_size", "window", "max_tokens")
+# The settings that must be the same for a state to mean the same, by name.
+Traits: TypeAlias = dict[str, str | float | None]
+
+# The attributes of built-in samplers that become traits.
+_OPTIONS = ("replacement", "shuffle", "seed", "drop_last", "block_size", "window", "max_tokens")
 _SIZES = ("batch_size", "num_samples", "num_replicas")
-_TABLES = ("indices", "weights", "lengths")
+_ARRAYS = ("indices", "weights", "lengths")
 
 # The traits that may change between epochs.
-BATCHING = frozenset(
+BATCHING_TRAITS = frozenset(
     {"batch_size", "drop_last", "sampler.batch_size", "sampler.max_tokens", "sampler.num_replicas"}
 )
 
 
+class ObservedSampler:
+    """Stands in for a user's sampler, to reach the iterator that a batch sampler would hide."""
+
+    def __init__(self, sampler: Iterable[Index]) -> None:
+        self.sampler = sampler
+        self.iterator: Iterator[Index] | None = None
+        # Loaded into the next iterator that is opened.
+        self.state_to_load: UserState = None
+
+    def __iter__(self) -> Iterator[Index]:
+        self.iterator = iter(self.sampler)
+        state, self.state_to_load = self.state_to_load, None
+        load_state(self.iterator, state)
+        # Batch samplers call `iter()` on this, which resets a sampler that is its own iterator.
+        return map(next, itertools.repeat(self.iterator))
+
+
 class Sampling:
+    """A loader's dataset and samplers, as they stand at one `iter()`, save or load."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.is_stream = is_iterable(settings.spec.dataset)
+        self.dataset = settings.spec.dataset
+        self.is_stream = is_iterable(self.dataset)
+        self.workers = int(settings.num_workers or 1)
         outer = settings.index_sampler
-        is_batched_plainly = tasks.drawer_of(outer, tasks.BATCH_SAMPLERS) is tasks.batches_of
+        self._is_batched_plainly = tasks.drawer_of(outer, tasks.BATCH_SAMPLERS) is tasks.batches_of
         # The sampler that decides the order, and how it is cut into batches: 0 if it is not.
-        self.sampler = sampler = outer.sampler if is_batched_plainly else outer
-        self.batch_size = int(outer.batch_size) if is_batched_plainly else 0
-        drawer = tasks.drawer_of(sampler, tasks.SAMPLERS) or tasks.drawer_of(
-            sampler, tasks.BATCH_SAMPLERS
-        )
+        self.sampler = sampler = outer.sampler if self._is_batched_plainly else outer
+        self.batch_size = int(outer.batch_size) if self._is_batched_plainly else 0
+        self.observed = ObservedSampler(sampler)
+        drawer = _drawer_of(sampler)
         self.is_builtin = drawer is not None
         self.has_state = has_state(sampler)
         # Its order does not depend on the number of ranks, so that may change.
@@ -48,12 +77,19 @@ class Sampling:
             self.is_builtin and isinstance(sampler, DistributedSampler)
         )
         is_large = self.is_builtin and isinstance(sampler, LazyShuffleSampler | BlockShuffleSampler)
-        self.can_jump = self.has_state or self.is_elastic or is_large
-        self.opens_at_first_pull = is_batched_plainly or isinstance(sampler, AdvancingSampler)
-        self.generators = Generators(settings.generator, self._sampler_generator())
+        # Whether it can start in mid-epoch, without drawing the earlier indices again.
+        self.can_seek = self.has_state or self.is_elastic or is_large
+        self.opens_at_first_pull = self._is_batched_plainly or isinstance(sampler, AdvancingSampler)
+        # The sampler that Accelerate's wrappers draw from. Without those it is `sampler`.
+        inner = accelerate.unwrap_batch_sampler(sampler)
+        is_plain = tasks.drawer_of(inner, tasks.BATCH_SAMPLERS) is tasks.batches_of
+        source = getattr(inner, "sampler", inner) if is_plain else inner
+        self.repeats_order = bool(_drawer_of(source)) or accelerate.is_seedable_sampler(source)
+        self.generators = Generators(settings.generator, self._generator_of(source))
 
     @property
     def epoch(self) -> int | None:
+        """The sampler's epoch number, if it has `set_epoch`."""
         epoch = getattr(self.sampler, "epoch", None)
         is_counted = isinstance(epoch, int | np.integer) and hasattr(self.sampler, "set_epoch")
         return int(self.sampler.epoch) if is_counted else None
@@ -62,10 +98,9 @@ class Sampling:
     def advances_itself(self) -> bool:
         return isinstance(self.sampler, AdvancingSampler) and self.sampler._advances
 
-    @property
-    def reads_stream_here(self) -> bool:
-        """Whether the loader iterates the user's own dataset object, and not workers' copies."""
-        return self.is_stream and make_plan(self.settings).worker_mode != "process"
+    @functools.cached_property
+    def worker_mode(self) -> str:
+        return make_plan(self.settings).worker_mode
 
     def set_epoch(self, epoch: int | None) -> None:
         if epoch is None or epoch == self.epoch:
@@ -76,32 +111,57 @@ class Sampling:
         else:
             self.sampler.set_epoch(epoch)
 
-    def sampler_state(self) -> Any:
+    def sampler_state(self) -> UserState:
         return state_of(self.sampler) if self.has_state else None
 
-    def dataset_state(self) -> Any:
-        return state_of(self.settings.spec.dataset) if self.reads_stream_here else None
+    def iterator_state(self) -> UserState:
+        """The state of the sampler's iterator, once that is open."""
+        iterator = self.observed.iterator
+        return None if iterator is None else state_of(iterator)
 
-    def restore(self, sampler_state: Any, dataset_state: Any) -> None:
-        if sampler_state is not None:
-            self.sampler.load_state_dict(copy.deepcopy(sampler_state))
-        if dataset_state is not None:
-            self.settings.spec.dataset.load_state_dict(copy.deepcopy(dataset_state))
+    def dataset_state(self) -> UserState:
+        """The state of the loader's own dataset object, and not of the workers' copies."""
+        if not has_state(self.dataset) or (self.is_stream and self.worker_mode == "process"):
+            return None
+        try:
+            return state_of(self.dataset)
+        except Exception:
+            # It may have no state until `__iter__` has run, or outside of a worker.
+            if self.is_stream or self.worker_mode == "process":
+                return None
+            raise
 
-    def identity(self) -> dict[str, Any]:
-        """What must be the same for a state to mean the same, the plainest first."""
-        spec, sampler = self.settings.spec, self.sampler
+    def observed_settings(self) -> Settings:
+        """The settings, with `observed` in the place of a sampler that is not built in."""
+        if self.is_builtin or self.is_stream:
+            return self.settings
+        index_sampler = self.observed
+        if self._is_batched_plainly:
+            batch_sampler = copy.copy(self.settings.index_sampler)
+            batch_sampler.sampler, index_sampler = self.observed, batch_sampler
+        return dataclasses.replace(self.settings, index_sampler=index_sampler)
+
+    def open_tasks(self, items: Iterator[Index] | None = None) -> tasks.Tasks:
+        """A new pass over the sampler, or over `items` in its place."""
+        settings = self.observed_settings()
+        return tasks.Tasks(settings.index_sampler, settings.spec.batched, items)
+
+    def traits(self) -> Traits:
+        """The plainest come first, since a refusal names the first that differs."""
+        sampler, batch_size = self.sampler, self.settings.spec.batch_size
+        traits: Traits = {
+            "dataset": "iterable" if self.is_stream else "map-style",
+            "dataset.has_state": has_state(self.dataset),
+        }
+        if self.is_stream or has_state(self.dataset):
+            traits["num_workers"] = int(self.settings.num_workers)
         if self.is_stream:
-            return {
-                "dataset": "iterable",
-                "dataset.has_state": has_state(spec.dataset),
-                "num_workers": int(self.settings.num_workers),
-                "batch_size": spec.batch_size and int(spec.batch_size),
+            return traits | {
+                "batch_size": batch_size and int(batch_size),
                 "generator": self.generators.seed_role,
             }
-        traits: dict[str, Any] = {
-            "dataset": "map-style",
-            "len(dataset)": _length(spec.dataset),
+        traits |= {
+            "len(dataset)": length_of(self.dataset),
             "sampler": type(sampler).__name__,
             "sampler.has_state": self.has_state,
             "generator": self.generators.seed_role,
@@ -111,19 +171,19 @@ class Sampling:
             traits["batch_size"] = self.batch_size or None
             traits["drop_last"] = bool(self.batch_size and self.settings.index_sampler.drop_last)
         if not self.is_builtin:
-            return traits | {"len(sampler)": None if self.has_state else _length(sampler)}
-        for name in _SETTINGS + (() if self.is_elastic else _SIZES):
+            return traits | {"len(sampler)": None if self.has_state else length_of(sampler)}
+        for name in _OPTIONS + (() if self.is_elastic else _SIZES):
             if hasattr(sampler, name):
                 traits[f"sampler.{name}"] = np.asarray(getattr(sampler, name)).item()
-        if self.can_jump:
+        if self.can_seek:
             # torch's DistributedSampler is always even.
             traits["sampler.even"] = bool(getattr(sampler, "even", True))
-        for name in _TABLES:
+        for name in _ARRAYS:
             if hasattr(sampler, name):
                 traits[f"crc32(sampler.{name})"] = _checksum(getattr(sampler, name))
         return traits
 
-    def rest_of_epoch(self, seen: int) -> Iterator[Any]:
+    def rest_of_epoch(self, seen: int) -> Iterator[Index]:
         """A built-in sampler's tasks after `seen` samples: all ranks' if it is elastic."""
         blocks = self._rest_of_share(seen) if self.is_elastic else self.sampler._blocks_from(seen)
         if self.batch_size:
@@ -141,11 +201,12 @@ class Sampling:
         order = orders.distributed_order(length, sampler.shuffle, sampler.seed + sampler.epoch)
         return orders.every_nth(order, seen + sampler.rank, seen + left, ranks)
 
-    def _sampler_generator(self) -> Any:
-        """None for the global one, and the loader's if the sampler draws nothing."""
-        sampler = self.sampler
-        if self.is_stream or (self.is_builtin and not hasattr(sampler, "generator")):
-            return self.settings.generator
+    def _generator_of(self, sampler: object) -> "AnyGenerator | None":
+        """None for the global one, and the loader's if the sampler depends on none."""
+        draws_nothing = self.is_builtin and not hasattr(sampler, "generator")
+        if self.is_stream or draws_nothing or accelerate.is_seedable_sampler(sampler):
+            generator: AnyGenerator | None = self.settings.generator
+            return generator
         # A batch sampler of the user's may wrap a sampler that has one.
         owners = (sampler, getattr(sampler, "sampler", None))
         return next(
@@ -153,14 +214,19 @@ class Sampling:
         )
 
 
-def _length(sized: Any) -> int | None:
+def length_of(sized: Sized) -> int | None:
     try:
         return len(sized)
     except (TypeError, NotImplementedError):
         return None
 
 
-def _checksum(values: Any) -> int:
+def _drawer_of(sampler: object) -> tasks.Drawer | None:
+    drawer = tasks.drawer_of(sampler, tasks.SAMPLERS)
+    return drawer or tasks.drawer_of(sampler, tasks.BATCH_SAMPLERS)
+
+
+def _checksum(values: Sequence[Index]) -> int:
     array = np.asarray(values)
     if array.dtype.kind not in "iuf":
         return zlib.crc32(repr(list(values)).encode())

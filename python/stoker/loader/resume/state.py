@@ -1,136 +1,154 @@
 """The saved form of a loader's state. Users keep these, so every version must stay readable."""
 
-import copy
-from collections.abc import Mapping, Sequence
-from typing import Any
+import json
+import zlib
+from collections.abc import Mapping
+from typing import NotRequired, TypedDict
 
-from stoker.execution.fetch.streams import StreamProgress
-from stoker.loader.resume import generators
-from stoker.loader.resume.sampling import BATCHING, Sampling
-from stoker.loader.resume.tracking import Mark, Tracker
+from stoker.execution.fetch.dataset_state import UserState, WorkerProgress
+from stoker.loader.resume.generators import GeneratorStates
+from stoker.loader.resume.sampling import Sampling, Traits
+from stoker.loader.resume.tracking import EpochTracker, Position
 
 VERSION = 1
-State = dict[str, Any]
-
-_FIELDS: dict[str, Any] = {
-    "loader": dict,
-    "sampler_epoch": int | None,
-    "sampler_state": object,
-    "dataset_state": object,
-    "epoch": dict | None,
-}
-_EPOCH_FIELDS: dict[str, Any] = {
-    **dict.fromkeys(("batches", "samples", "pulls", "seen", "next_worker"), int),
-    "is_last": bool,
-    "sampler_epoch": int | None,
-}
 
 
-def between_epochs(
-    sampling: Sampling, key: tuple[int, int] | None, streams: Sequence[StreamProgress]
+class SavedEpoch(TypedDict):
+    """An epoch in progress. `Position` and `EpochTracker` explain the fields."""
+
+    batches: int
+    samples: int
+    is_last: bool
+    next_worker: int
+    pulls: int
+    # With a DistributedSampler, the samples of all ranks so far.
+    seen: int
+    sampler_epoch: int | None
+    at_open: GeneratorStates
+    at_first_pull: GeneratorStates
+
+
+class State(TypedDict):
+    """What `state_dict()` returns. The first states of version 1 lack the optional fields."""
+
+    version: int
+    loader: Traits
+    generators: GeneratorStates
+    # The epoch's key, as text, since JSON readers may round integers of more than 53 bits.
+    key: list[str] | None
+    sampler_epoch: int | None
+    sampler_state: UserState
+    # Of the loader's own dataset object.
+    dataset_state: UserState
+    # The fields of each worker's `WorkerProgress`, also for a map-style dataset.
+    streams: list[dict[str, UserState]]
+    # None between epochs.
+    epoch: SavedEpoch | None
+    sampler_iterator_state: NotRequired[UserState]
+    keeps_seed: NotRequired[bool]
+    checksums: NotRequired[list[int | None]]
+
+
+def between_epochs(sampling: Sampling, key: tuple[int, int] | None, start: Position) -> State:
+    """The state from which the next epoch begins at `start`."""
+    return _state(sampling, sampling.traits(), key, start, sampling.dataset_state())
+
+
+def within_epoch(tracker: EpochTracker, position: Position, dataset_state: UserState) -> State:
+    sampling = tracker.sampling
+    ranks = int(sampling.sampler.num_replicas) if sampling.is_elastic else 0
+    state = _state(sampling, tracker.traits, tracker.key, position, dataset_state)
+    state["epoch"] = {
+        "batches": position.batches,
+        "samples": position.samples,
+        "is_last": position.is_last,
+        "next_worker": position.next_worker,
+        "pulls": tracker.pulls,
+        "seen": tracker.seen_before + position.samples * ranks,
+        "sampler_epoch": tracker.sampler_epoch,
+        "at_open": tracker.at_open,
+        "at_first_pull": tracker.at_first_pull,
+    }
+    return state
+
+
+def _state(
+    sampling: Sampling,
+    traits: Traits,
+    key: tuple[int, int] | None,
+    position: Position,
+    dataset_state: UserState,
 ) -> State:
     return {
-        **_common(sampling, sampling.identity(), key, streams),
-        "sampler_state": sampling.sampler_state(),
-        "dataset_state": sampling.dataset_state(),
+        "version": VERSION,
+        "loader": traits,
+        "generators": sampling.generators.snapshot(),
+        "key": None if key is None else [str(part) for part in key],
+        "sampler_epoch": sampling.epoch,
+        "sampler_state": position.sampler_state,
+        "sampler_iterator_state": position.iterator_state,
+        "dataset_state": dataset_state,
+        "streams": [
+            worker._asdict() | {"indices_since": list(worker.indices_since)}
+            for worker in position.workers
+        ],
         "epoch": None,
     }
 
 
-def within_epoch(tracker: Tracker, mark: Mark) -> State:
-    sampling = tracker.sampling
-    ranks = int(sampling.sampler.num_replicas) if sampling.is_elastic else 0
-    return {
-        **_common(sampling, tracker.identity, tracker.key, mark.streams),
-        "sampler_state": mark.sampler_state,
-        "dataset_state": tracker.dataset_state,
-        "epoch": {
-            "batches": mark.batches,
-            "samples": mark.samples,
-            "is_last": mark.is_last,
-            "next_worker": mark.next_worker,
-            "pulls": tracker.pulls,
-            "seen": tracker.seen_before + mark.samples * ranks,
-            "sampler_epoch": tracker.sampler_epoch,
-            "at_open": tracker.at_open,
-            "at_first_pull": tracker.at_first_pull,
-        },
-    }
-
-
-def _common(
-    sampling: Sampling,
-    identity: dict[str, Any],
-    key: tuple[int, int] | None,
-    streams: Sequence[StreamProgress],
-) -> State:
-    return {
-        "version": VERSION,
-        "loader": identity,
-        "generators": sampling.generators.snapshot(),
-        # As text, since JSON readers may round integers of more than 53 bits.
-        "key": key and [str(part) for part in key],
-        "sampler_epoch": sampling.epoch,
-        "streams": [stream._asdict() for stream in streams],
-    }
-
-
-def checked(state: Any, sampling: Sampling) -> State:
-    """A copy of a state that this loader can go on from. Any other is refused with the cause."""
-    if not isinstance(state, Mapping):
-        raise TypeError(f"a state is the dict from state_dict(), not a {type(state).__name__}")
-    if "version" not in state:
-        raise ValueError("this is not a state of stoker's StatefulDataLoader: it has no version")
-    if state["version"] != VERSION:
-        raise ValueError(
-            f"the state has version {state['version']!r}, and this stoker reads only version "
-            f"{VERSION}"
-        )
-    try:
-        _check_shape(state)
-    except Exception as error:
-        raise ValueError(f"the state is damaged ({error!r})") from error
-    # A trait that only one side has was added by a later release, or follows from one before it.
-    for name, current in sampling.identity().items():
-        saved = state["loader"].get(name, current)
-        if saved != current and (state["epoch"] is not None or name not in BATCHING):
-            raise ValueError(
-                f"the state is for another loader: it has {name}={saved!r}, and this one has "
-                f"{name}={current!r}"
-            )
-    return copy.deepcopy(dict(state))
-
-
-def _check_shape(state: Mapping[str, Any]) -> None:
-    _check_fields(state, _FIELDS)
-    _check_fields(state["loader"], {"dataset": str, "generator": str})
-    read_key(state)
-    read_streams(state)
-    generators.check(state["generators"])
-    if (epoch := state["epoch"]) is not None:
-        _check_fields(epoch, _EPOCH_FIELDS)
-        generators.check(epoch["at_open"])
-        generators.check(epoch["at_first_pull"])
-
-
-def _check_fields(record: Mapping[str, Any], kinds: dict[str, Any]) -> None:
-    for name, kind in kinds.items():
-        if not isinstance(record[name], kind) or (kind is int and record[name] < 0):
-            raise ValueError(f"{name} is {record[name]!r:.60}")
-
-
-def read_key(state: Mapping[str, Any]) -> tuple[int, int] | None:
-    if state["key"] is None and state["epoch"] is None:
+def read_key(state: State) -> tuple[int, int] | None:
+    if state["key"] is None:
         return None
     seed, epoch = map(int, state["key"])
     return seed, epoch
 
 
-def read_streams(state: Mapping[str, Any]) -> tuple[StreamProgress, ...]:
-    return tuple(StreamProgress(**stream) for stream in state["streams"])
+def read_position(state: State) -> Position:
+    position = Position(
+        sampler_state=state["sampler_state"],
+        iterator_state=state.get("sampler_iterator_state"),
+        workers=tuple(WorkerProgress(**fields) for fields in state["streams"]),
+    )
+    if (epoch := state["epoch"]) is None:
+        return position
+    return position._replace(
+        batches=epoch["batches"],
+        samples=epoch["samples"],
+        is_last=epoch["is_last"],
+        next_worker=epoch["next_worker"],
+    )
 
 
-def read_mark(state: State) -> Mark:
-    epoch = state["epoch"]
-    counts = epoch["batches"], epoch["samples"], epoch["is_last"]
-    return Mark(*counts, state["sampler_state"], read_streams(state), epoch["next_worker"])
+def checksums(state: State) -> list[int | None]:
+    """Of the loader's own fields, and of the user's states if those are plain JSON data.
+
+    Nothing else can tell a damaged count from a true one if the sampler or stream is endless.
+    """
+    own: dict[str, object] = {name: state.get(name) for name in _OWN_FIELDS}
+    own["streams"] = [
+        [fields.get(name) for name in ("worker", "samples", "ended", "samples_since")]
+        for fields in state["streams"]
+    ]
+    traits = state["loader"]
+    if (epoch := state["epoch"]) and "sampler" in traits and "len(sampler)" not in traits:
+        # A built-in sampler's length bounds the position, so only the counts' agreement is kept.
+        batches, size = epoch["batches"], int(traits.get("batch_size") or 1)
+        offsets = {"samples": epoch["samples"] - batches * size, "pulls": epoch["pulls"] - batches}
+        own["epoch"] = {**epoch, **offsets, "batches": bool(batches)}
+    users = [state.get(name) for name in _USER_FIELDS] + [
+        [fields.get(name) for name in ("dataset_state", "iterator_state", "indices_since")]
+        for fields in state["streams"]
+    ]
+    return [_crc32(own), _crc32(users)]
+
+
+_OWN_FIELDS = ("loader", "generators", "key", "sampler_epoch", "epoch", "keeps_seed")
+_USER_FIELDS = ("sampler_state", "sampler_iterator_state", "dataset_state")
+
+
+def _crc32(value: Mapping[str, object] | list[UserState]) -> int | None:
+    try:
+        # The round trip makes all keys text, so that they sort alike in a state read from JSON.
+        return zlib.crc32(json.dumps(json.loads(json.dumps(value)), sort_keys=True).encode())
+    except (TypeError, ValueError):
+        return None

@@ -2,52 +2,55 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
 
 from stoker.execution.executor import Executor
+from stoker.execution.fetch.dataset_state import UserState, WorkerProgress
 from stoker.execution.fetch.result import FetchResult, Timings
-from stoker.execution.fetch.streams import StreamProgress
-from stoker.loader.resume.generators import Snapshot
+from stoker.loader.resume.generators import GeneratorStates
 from stoker.loader.resume.sampling import Sampling
 from stoker.plan.tasks import Task, Tasks
 
 
-class Mark(NamedTuple):
-    """Where the epoch stands after a batch."""
+class Position(NamedTuple):
+    """Where an epoch stands after a batch."""
 
+    # These five describe the sampler, and mean nothing with an iterable dataset.
     batches: int = 0
     samples: int = 0
     # Whether the sampler is known to have run out.
     is_last: bool = False
-    sampler_state: Any = None
-    # With an iterable dataset, these two take the place of the others.
-    streams: tuple[StreamProgress, ...] = ()
+    sampler_state: UserState = None
+    # Before the first batch, that of the previous epoch's iterator.
+    iterator_state: UserState = None
+    # Empty if the workers report no progress.
+    workers: tuple[WorkerProgress, ...] = ()
+    # With an iterable dataset, the worker whose batch comes next.
     next_worker: int = 0
 
 
-class Tracker:
+class EpochTracker:
     """One epoch's progress."""
 
-    def __init__(self, sampling: Sampling, streams: tuple[StreamProgress, ...] = ()) -> None:
-        if sampling.is_stream and not streams:
-            streams = tuple(map(StreamProgress, range(sampling.settings.num_workers or 1)))
+    def __init__(self, sampling: Sampling, start: Position, dataset_state: UserState) -> None:
         self.sampling = sampling
-        self.identity = sampling.identity()
+        self.traits = sampling.traits()
         self.key: tuple[int, int] | None = None
         # These two are as the epoch found them.
         self.sampler_epoch = sampling.epoch
-        self.dataset_state = sampling.dataset_state()
-        self.delivered = Mark(sampler_state=sampling.sampler_state(), streams=streams)
-        self.before_last = self.delivered
+        self.dataset_state = dataset_state
+        self.delivered = self.before_last = start
         self.finished = False
         # The generators as the sampler found them, when it was opened and when it was first pulled.
-        self.at_open: Snapshot = {} if sampling.is_builtin else sampling.generators.snapshot()
-        self.at_first_pull: Snapshot = {}
-        # Look-ahead included, and also the pull that found the end.
+        self.at_open = {} if sampling.is_builtin else sampling.generators.snapshot()
+        self.at_first_pull: GeneratorStates = {}
+        # Calls of `next` on the sampler: those that prefetch, and the one that found its end, too.
         self.pulls = 0
         # With a DistributedSampler: the samples of all ranks that `samples` does not account for.
         self.seen_before = 0
-        self._ahead: deque[Mark] = deque()
+        self._prefetched: deque[tuple[Position, Task]] = deque()
 
     def note_pull(self) -> None:
         if not self.pulls:
@@ -57,30 +60,55 @@ class Tracker:
         self.pulls += 1
 
     def note_task(self, task: Task, end: int) -> None:
-        batches = (self._ahead[-1] if self._ahead else self.delivered).batches + 1
-        is_short = end - task.position < self.sampling.batch_size
-        self._ahead.append(Mark(batches, end, is_short, self.sampling.sampler_state()))
+        """The sampler has given a task, whose samples reach up to position `end`."""
+        sampling = self.sampling
+        batches = self.delivered.batches + len(self._prefetched) + 1
+        is_short = end - task.position < sampling.batch_size
+        states = sampling.sampler_state(), sampling.iterator_state()
+        self._prefetched.append((Position(batches, end, is_short, *states), task))
 
     def note_answer(self) -> None:
-        if self._ahead:
-            self.before_last, self.delivered = self.delivered, self._ahead.popleft()
+        """The oldest task has been answered, with a batch or with an error."""
+        if not self._prefetched:
+            return
+        position, task = self._prefetched.popleft()
+        if workers := self.delivered.workers:
+            # Workers take turns, so the batch's number tells whose it was.
+            worker = workers[self.delivered.batches % len(workers)]
+            is_array = self.sampling.settings.spec.batched and isinstance(task.indices, np.ndarray)
+            since = *worker.indices_since, task.indices.tolist() if is_array else task.indices
+            workers = _with_progress(workers, worker._replace(indices_since=since))
+            position = position._replace(workers=workers)
+        self.before_last, self.delivered = self.delivered, position
 
-    def note_stream(self, progress: StreamProgress) -> None:
-        streams = list(self.delivered.streams)
-        streams[progress.worker] = progress
-        mark = Mark(streams=tuple(streams), next_worker=(progress.worker + 1) % len(streams))
-        self.before_last, self.delivered = self.delivered, mark
+    def note_progress(self, progress: WorkerProgress) -> None:
+        position = self.delivered
+        if progress.samples_since:
+            last = position.workers[progress.worker]
+            progress = last._replace(samples=progress.samples, samples_since=progress.samples_since)
+        if self.sampling.is_stream:
+            self.before_last = position
+            position = position._replace(next_worker=(progress.worker + 1) % len(position.workers))
+        self.delivered = position._replace(workers=_with_progress(position.workers, progress))
+
+
+def _with_progress(
+    workers: tuple[WorkerProgress, ...], progress: WorkerProgress
+) -> tuple[WorkerProgress, ...]:
+    return *workers[: progress.worker], progress, *workers[progress.worker + 1 :]
 
 
 class TrackedTasks(Tasks):
-    def __init__(self, tasks: Tasks, tracker: Tracker) -> None:
+    """Tells the tracker of each task that is pulled from the sampler."""
+
+    def __init__(self, tasks: Tasks, tracker: EpochTracker) -> None:
         self.is_native = tasks.is_native
         self._tasks = tasks
         self._tracker = tracker
         self._pulled_again: deque[Task] = deque()
 
-    def replay(self, pulls: int, delivered: int) -> None:
-        """Pulls as often as the saved run had, and keeps the tasks that it had not delivered."""
+    def fast_forward(self, pulls: int, delivered: int) -> None:
+        """Pull as often as the saved run had, and keep the tasks that it had not delivered."""
         tracker = self._tracker
         while tracker.pulls < pulls and (task := self._pull()) is not None:
             if tracker.delivered.batches < delivered:
@@ -105,7 +133,7 @@ class TrackedTasks(Tasks):
         task = next(self._tasks, None)
         if task is None and sampling.has_state and tracker.pulls == 1 and not self._tasks.position:
             # Its state was that of the previous epoch's end, which is now behind it.
-            self._tasks = Tasks(sampling.settings.index_sampler, sampling.settings.spec.batched)
+            self._tasks = sampling.open_tasks()
             task = next(self._tasks, None)
         if task is not None:
             tracker.note_task(task, self._tasks.position)
@@ -113,8 +141,10 @@ class TrackedTasks(Tasks):
 
 
 class TrackedExecutor:
+    """Tells the tracker of each result that the loop takes."""
+
     def __init__(
-        self, executor: Executor, tracker: Tracker, on_use: Callable[[Tracker], None]
+        self, executor: Executor, tracker: EpochTracker, on_use: Callable[[EpochTracker], None]
     ) -> None:
         self.answered = 0
         self._executor = executor
@@ -124,7 +154,7 @@ class TrackedExecutor:
     def next(self) -> FetchResult:
         self._on_use(self._tracker)
         try:
-            outcome = self._executor.next()
+            result = self._executor.next()
         except StopIteration:
             self._tracker.finished = True
             raise
@@ -132,9 +162,9 @@ class TrackedExecutor:
             while self.answered < self._executor.answered:
                 self.answered += 1
                 self._tracker.note_answer()
-        if outcome.progress is not None:
-            self._tracker.note_stream(outcome.progress)
-        return outcome
+        if result.progress is not None:
+            self._tracker.note_progress(result.progress)
+        return result
 
     def take_times(self) -> Timings:
         return self._executor.take_times()

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 # An array of any dtype and shape.
 AnyArray = NDArray[Any]
+AnyDtype = np.dtype[Any]
 
 # NumPy has no bfloat16, so its bits pass through the core under this dtype.
 BFLOAT16_BITS = np.dtype([("bfloat16", np.int16)])

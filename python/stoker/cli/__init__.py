@@ -6,9 +6,10 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import NoReturn
 
 from stoker import _core
+from stoker._util.text import printable
 from stoker.cli import bench, check, info, pack, preview
 from stoker.cli.output import Exit, in_flags, tell
 
@@ -59,9 +60,15 @@ def _run(argv: Sequence[str] | None) -> int:
         return int(stop.code or 0)
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        # The message may quote arguments, which a shell's wildcard fills with file names.
+        super().error(printable(message))
+
+
 def _parser() -> argparse.ArgumentParser:
     layout = argparse.RawDescriptionHelpFormatter
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="stoker",
         description="Check, measure, preview and pack training data.",
         epilog=_EPILOG,
@@ -82,7 +89,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     tell(f"warning: {in_flags(message)}")
 
 

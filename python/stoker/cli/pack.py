@@ -10,7 +10,7 @@ from typing import Any
 from stoker.cli import arguments as options
 from stoker.cli.files import BadFile, Folder, describe_bad_files, process_files, scan
 from stoker.cli.output import Exit, byte_size, counted, report, tell
-from stoker.cli.pack_writer import new_pack, refuse_existing
+from stoker.cli.pack_writer import new_pack, new_path, refuse_existing
 from stoker.cli.shrink import shrink
 from stoker.columns.decoding import make_decoder
 
@@ -53,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Exit:
-    destination = os.path.abspath(os.path.expanduser(arguments.out))
+    destination = new_path(arguments.out)
     refuse_existing(destination)
     folder = scan(arguments.folder, arguments.skip_hidden)
     if Path(destination).resolve().is_relative_to(Path(folder.root).resolve()):

@@ -14,6 +14,7 @@ from typing import IO, Any
 import numpy as np
 
 from stoker.cli.output import Exit, tell
+from stoker.columns.array_files import absolute_path
 from stoker.columns.array_formats import write_npy_header
 from stoker.datasets import packed
 
@@ -100,6 +101,12 @@ def new_pack(destination: str) -> Iterator[PackWriter]:
             raise OSError(f"cannot write {destination}: {error.strerror or error}") from error
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+
+
+def new_path(path: str) -> str:
+    """An absolute path whose folders are resolved, so that no link can redirect it later."""
+    parent, name = os.path.split(absolute_path(path))
+    return os.path.normpath(os.path.join(os.path.realpath(parent), name))
 
 
 def refuse_existing(destination: str) -> None:

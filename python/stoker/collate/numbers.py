@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stoker._util.tensors import is_tensor
+from stoker._util.exact import exact_array, exact_cast
+from stoker._util.tensors import AnyArray, AnyDtype, is_tensor, to_array
 from stoker.collate.structure import Path, field_name, is_container, type_mismatch
 
 NUMBERS = (int, float, complex, np.number, np.bool_)
@@ -37,11 +38,13 @@ def is_array(value: Any) -> bool:
 def as_array(value: Any) -> NDArray[Any]:
     """Python's floats become float32, as in `torch.as_tensor`."""
     if is_tensor(value):
-        from stoker._util.tensors import to_array
-
         return to_array(value)
+    if isinstance(value, np.ndarray | np.generic):
+        return np.asarray(value)
+    if hasattr(value, "__array__"):
+        return exact_array(value)
     array = np.asarray(value)
-    if hasattr(value, "__array__") or array.dtype.kind not in "fc":
+    if array.dtype.kind not in "fc":
         return array
     return array.astype(np.float32 if array.dtype.kind == "f" else np.complex64)
 
@@ -68,3 +71,17 @@ def uniform_arrays(
         names = " and ".join(sorted(map(str, dtypes)))
         raise TypeError(f"cannot collate {field_name(path)}: no dtype holds both {names}")
     return [np.asarray(array, dtype, order="C") for array in arrays]
+
+
+def rounding_of(arrays: Sequence[AnyArray], dtype: AnyDtype, path: Path) -> str | None:
+    """A complaint about the first integer that the floats of its batch would round, if any."""
+    for position, array in enumerate(arrays if dtype.kind in "fc" else ()):
+        if array.dtype.kind in "iu":
+            try:
+                exact_cast(array, np.finfo(dtype).dtype)
+            except ValueError:
+                return (
+                    f"{field_name(path)} mixes integers with floats, and {dtype} cannot hold the "
+                    f"integers of item {position} exactly. Give all samples one dtype"
+                )
+    return None

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,10 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stoker import _core
-from stoker._util.checks import integer_at_least, one_of
-from stoker._util.tensors import is_tensor, torch_is_loaded
+from stoker._util.checks import integer_at_least, one_of, size_at_least
+from stoker._util.exact import exact_array, may_be_rounded
+from stoker._util.tensors import AnyArray, is_tensor, torch_is_loaded
+from stoker._util.types import Sample
+from stoker._util.warn import warn
 from stoker.collate import context
-from stoker.collate.numbers import NUMBERS, as_array, is_array, uniform_arrays
+from stoker.collate.numbers import NUMBERS, as_array, is_array, rounding_of, uniform_arrays
 from stoker.collate.padded import padded_type
 from stoker.collate.rules import NUMPY_RULES, Rules
 from stoker.collate.structure import Path, field_name, field_values, is_container, map_fields
@@ -78,7 +82,8 @@ class PadCollate:
         return FieldPadder(self).collate_batch(batch, _rules_for(batch))
 
     def __repr__(self) -> str:
-        return f"PadCollate({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+        settings = (f"{name}={value!r}" for name, value in vars(self).items() if name[0] != "_")
+        return f"PadCollate({', '.join(settings)})"
 
 
 class FieldPadder:
@@ -92,10 +97,10 @@ class FieldPadder:
         if not self._axes or len(set(self._axes)) < len(self._axes):
             raise ValueError(f"axis must name one or more different axes, not {pad.axis!r}")
         self._min_ndim = max(max(self._axes) + 1, -min(self._axes))
-        self._multiple_of = integer_at_least(1, "multiple_of", pad.multiple_of)
+        self._multiple_of = size_at_least(1, "multiple_of", pad.multiple_of)
         self._max_length = pad.max_length
         if pad.max_length is not None:
-            self._max_length = integer_at_least(1, "max_length", pad.max_length)
+            self._max_length = min(integer_at_least(1, "max_length", pad.max_length), sys.maxsize)
         elif pad.truncate:
             raise ValueError("truncate=True needs a max_length")
         self._truncate, self._left = bool(pad.truncate), pad.side == "left"
@@ -109,18 +114,24 @@ class FieldPadder:
                     f"value must be a number or a flat dict of numbers, not {pad.value!r:.100}"
                 )
         self._keys_seen: set[Any] = set()
+        # What each field held in the last batch: an empty array like it, or None for strings.
+        # It outlives the batch, since a batch of empty lists does not tell.
+        self._models: dict[Path, AnyArray | None] = vars(pad).setdefault("_models", {})
 
     def rule(self, path: Path, dtype: np.dtype[Any], ndim: int) -> PaddingRule | None:
         """None for a field that is only stacked."""
         self._keys_seen.update(path)
         if ndim < self._min_ndim:
             return None
-        named = (self._values[key] for key in reversed(path) if key in self._values)
-        value = _item_bytes(next(named, self._default), dtype, path)
+        value = _item_bytes(self._value_for(path), dtype, path)
         axes = tuple(axis % ndim for axis in self._axes)
         return PaddingRule(
             axes, value, self._left, self._multiple_of, self._max_length, self._truncate
         )
+
+    def _value_for(self, path: Path) -> Any:
+        named = (self._values[key] for key in reversed(path) if key in self._values)
+        return next(named, self._default)
 
     def finish(self, output: tuple[NDArray[Any], NDArray[Any]], wrap: Callable[[Any], Any]) -> Any:
         """The field as the user gets it, from the core's values and lengths."""
@@ -146,9 +157,12 @@ class FieldPadder:
         if len(samples) == 0:
             return rules.collate(samples)
         first = next((sample for sample in samples if not _is_empty_list(sample)), samples[0])
+        if _is_empty_list(first) and self._models.get(path, ()) is None:
+            return samples
         if is_array(first) or self._is_sequence(first):
             return self._pad(samples, first, path, rules)
         if isinstance(first, list) and all(isinstance(item, str | bytes) for item in first):
+            self._models[path] = None
             return samples
         if is_container(first):
             visit = functools.partial(self.collate, rules=rules)
@@ -163,18 +177,48 @@ class FieldPadder:
         # A list of lists is a record of sequences, unless `axis` speaks of further axes.
         return self._min_ndim > 1 and all(map(self._is_sequence, sample))
 
+    def _model_for_empty(self, first: Sample, path: Path) -> AnyArray:
+        """An array with the dtype and the axes that a batch of empty samples is to have."""
+        known = self._models.get(path)
+        if not isinstance(first, list | range):
+            array = as_array(first)
+            # This is what `np.array([])` and `torch.tensor([])` give, whatever the field holds.
+            is_untyped = array.shape == (0,) and array.dtype == ("f4" if is_tensor(first) else "f8")
+            return known if is_untyped and known is not None else array
+        if known is not None:
+            return known
+        dtype = np.dtype(np.float64 if isinstance(self._value_for(path), float) else np.int64)
+        warn(
+            f"PadCollate has seen only empty lists in {field_name(path)}, and guesses {dtype}, "
+            "which later batches may not have. Return arrays, which carry their dtype"
+        )
+        return np.empty((0,) * self._min_ndim, dtype)
+
     def _pad(self, samples: Sequence[Any], first: Any, path: Path, rules: Rules) -> Any:
-        model = _sequence_array(first, path)
-        # An empty list has no dtype of its own, and must not turn integers into floats.
+        given = [_sequence_array(sample, path) for sample in samples]
+        # Empty samples have no say in the dtype, since `np.array([])` would make integers floats.
+        filled = next((at for at, array in enumerate(given) if array.size), None)
+        if filled is None:
+            model = self._model_for_empty(first, path)
+        else:
+            first, model = samples[filled], given[filled]
         empty = np.empty((0, *model.shape[1:]), model.dtype)
-        arrays = [
-            empty if _is_empty_list(sample) else _sequence_array(sample, path) for sample in samples
+        given = [
+            array if array.size else empty if array.shape == (0,) else array.astype(model.dtype)
+            for array in given
         ]
-        arrays = uniform_arrays(arrays, samples, path)
+        arrays = uniform_arrays(given, samples, path)
+        if rounding := rounding_of(given, arrays[0].dtype, path):
+            raise ValueError(rounding)
+        if filled is not None:
+            self._models[path] = empty.astype(arrays[0].dtype)
         rule = self.rule(path, arrays[0].dtype, model.ndim)
         if rule is None:
             return rules.collate(samples if is_tensor(first) else arrays, path)
         output = _core.join_arrays(arrays, rule, field_name(path), context.current_engine())
+        if isinstance(first, list) and may_be_rounded(output[0]):
+            for sample in samples:
+                exact_array(sample)
 
         def wrap(array: NDArray[Any]) -> Any:
             field = rules.finish(array)
@@ -182,6 +226,7 @@ class FieldPadder:
             if (
                 rules.tensors
                 and array is output[0]
+                and array.dtype == np.float32
                 and is_tensor(first)
                 and field.dtype != first.dtype
             ):
@@ -193,14 +238,14 @@ class FieldPadder:
 
 
 def _is_empty_list(sample: Any) -> bool:
-    return isinstance(sample, list) and not sample
+    return isinstance(sample, list | range) and not sample
 
 
 def _sequence_array(sample: Any, path: Path) -> NDArray[Any]:
     if not isinstance(sample, list):
-        return as_array(sample)
+        return exact_array(sample) if isinstance(sample, np.ma.MaskedArray) else as_array(sample)
     try:
-        return np.asarray(sample, None if sample else np.int64)
+        return np.asarray(sample)
     except ValueError as error:
         raise ValueError(
             f"cannot pad {field_name(path)}: a sample's rows differ in length"

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from stoker import _core
 from stoker._util.tensors import is_tensor
+from stoker._util.warn import warn
 from stoker.collate.context import current_engine
-from stoker.collate.numbers import NUMBERS, as_array, is_array, uniform_arrays
+from stoker.collate.numbers import NUMBERS, as_array, is_array, rounding_of, uniform_arrays
 from stoker.collate.structure import Path, describe_type, field_name, is_container, map_fields
 
 
@@ -60,8 +61,11 @@ class Rules:
             np.asarray(sample) if keeps_doubles and isinstance(sample, float) else as_array(sample)
             for sample in samples
         ]
-        arrays = uniform_arrays(arrays, samples, path)
-        stacked: NDArray[Any] = _core.join_arrays(arrays, None, field_name(path), current_engine())
+        uniform = uniform_arrays(arrays, samples, path)
+        # Only a warning, since torch gives this very batch.
+        if rounding := rounding_of(arrays, uniform[0].dtype, path):
+            warn(rounding)
+        stacked: NDArray[Any] = _core.join_arrays(uniform, None, field_name(path), current_engine())
         return stacked
 
 

@@ -1,5 +1,6 @@
 """The column whose samples are the rows of an array."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -8,8 +9,11 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike, NDArray
 
 from stoker import _core
-from stoker._util.tensors import is_tensor
+from stoker._util.exact import exact_array, warn_of_whole_read
+from stoker._util.tensors import AnyArray, is_tensor, to_array
+from stoker._util.text import printable
 from stoker.collate.context import PLAIN_ENGINE
+from stoker.columns.array_formats import check_size
 from stoker.columns.base import Column, Leaf, array_leaf, extend_casts
 from stoker.columns.guards import borrow
 from stoker.columns.parts import BasicIndex, MemoryPart, Part, TensorPart, memmap_behind
@@ -30,6 +34,7 @@ class Array(Column, NDArrayOperatorsMixin):
         self._casts = casts
         self.shape = (sum(part.shape[0] for part in parts), *parts[0].shape[1:])
         self.dtype: np.dtype[Any] = np.dtype(casts[-1]) if casts else stored.newbyteorder("=")
+        check_size(self.shape, self.dtype)
         self._built: tuple[int | None, _core.Table, _core.Column] | None = None
 
     @property
@@ -69,10 +74,14 @@ class Array(Column, NDArrayOperatorsMixin):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError("stoker's arrays can only be copied into NumPy's")
-        if len(self) == 0:
-            return np.empty(self.shape, dtype or self.dtype)
-        whole = _core.Column.windows(self._table, len(self), 1).sample(0, self.dtype, 0)
-        return np.asarray(whole, dtype)
+        if self._parts[0].path is not None:
+            warn_of_whole_read(
+                repr(self),
+                math.prod(self.shape) * self.dtype.itemsize,
+                "Operators and NumPy's functions do that. Slices and astype read nothing, so do "
+                "arithmetic on each batch or in a transform.",
+            )
+        return np.asarray(self._read(), dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         def read(value: Any) -> Any:
@@ -92,7 +101,7 @@ class Array(Column, NDArrayOperatorsMixin):
     @property
     def _place(self) -> str:
         more = f" and {len(self._parts) - 1} more" if len(self._parts) > 1 else ""
-        return (self._parts[0].path or "memory") + more
+        return printable(self._parts[0].path or "memory") + more
 
     @property
     def _table(self) -> _core.Table:
@@ -113,6 +122,12 @@ class Array(Column, NDArrayOperatorsMixin):
     def _leaf(self, tensors: bool) -> Leaf:
         rows = _core.Column.rows(self._table)
         return array_leaf(rows, self.dtype, self.ndim - 1, f"rows in {self._place}", tensors)
+
+    def _read(self) -> AnyArray:
+        """A copy of the whole array, however large."""
+        if len(self) == 0:
+            return np.empty(self.shape, self.dtype)
+        return _core.Column.windows(self._table, len(self), 1).sample(0, self.dtype, 0)
 
     def _gather(self, rows: NDArray[Any]) -> NDArray[Any]:
         if len(rows) == 0:
@@ -189,23 +204,13 @@ def array_in_memory(data: Any) -> Array:
             "a masked array would lose its mask: pass its .filled() and .mask as columns"
         )
     if is_tensor(data):
-        from stoker._util.tensors import to_array
-
         tensor, data = data.detach(), to_array(data)
         if data.ndim and data.ctypes.data == tensor.data_ptr():
             return Array([TensorPart(tensor)], data.dtype)
-    try:
-        array = np.asarray(data)
-    except ValueError as error:
-        raise ValueError("the rows differ in length: hold them in a stoker.Ragged") from error
+    array = exact_array(data)
     if array.ndim == 0:
         raise TypeError(
             f"a column needs one row for each sample, and a {type(data).__name__} has none"
-        )
-    if array.dtype.hasobject:
-        raise TypeError(
-            "an array of Python objects cannot be a column: convert it with astype, or use "
-            "stoker's Ragged for sequences, Images for pictures and open_array for shards"
         )
     return Array([MemoryPart(array)], array.dtype)
 

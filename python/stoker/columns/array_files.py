@@ -4,6 +4,7 @@ import contextlib
 import math
 import operator
 import os
+import pathlib
 import stat
 from collections.abc import Iterable, Sequence
 from typing import IO, Any
@@ -12,10 +13,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from stoker import _core
+from stoker._util.text import printable
 from stoker.columns import array_formats as formats
 from stoker.columns.array import Array, array_in_memory
 from stoker.columns.base import Column
-from stoker.columns.parts import FilePart
+from stoker.columns.parts import FilePart, MappedFile
 
 PathLike = str | os.PathLike[str]
 _SAVED_AT_ONCE = 16 << 20
@@ -44,7 +46,7 @@ def open_array(
     if shape is not None:
         shape = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
     raw = None if dtype is None else np.dtype(dtype)
-    names = [os.path.abspath(os.path.expanduser(os.fsdecode(each))) for each in paths]
+    names = list(map(absolute_path, paths))
     shards = [_open_shard(name, raw, shape, operator.index(offset), key) for name in names]
     first = shards[0]
     for name, shard in zip(names, shards, strict=True):
@@ -54,11 +56,16 @@ def open_array(
             first.shape[1:],
         ):
             raise ValueError(
-                f"the shards do not match: {names[0]} has rows of {first._stored} and shape "
-                f"{first.shape[1:]}, but {name} has rows of {shard._stored} and shape "
-                f"{shard.shape[1:]}"
+                f"the shards do not match: {printable(names[0])} has rows of {first._stored} and "
+                f"shape {first.shape[1:]}, but {printable(name)} has rows of {shard._stored} and "
+                f"shape {shard.shape[1:]}"
             )
     return Array([shard._parts[0] for shard in shards], first._stored, first._casts)
+
+
+def absolute_path(path: PathLike | bytes) -> str:
+    """Unlike `os.path.abspath`, this keeps `..`, whose meaning depends on the links before it."""
+    return str(pathlib.Path(os.path.expanduser(os.fsdecode(path))).absolute())
 
 
 def as_array_column(source: Any) -> Array:
@@ -79,27 +86,28 @@ def _open_shard(
     if not stat.S_ISREG(os.stat(path).st_mode):
         error_type = IsADirectoryError if os.path.isdir(path) else OSError
         raise error_type(
-            f"{path}: only a regular file can be mapped; for shards, pass a list of them"
+            f"{printable(path)}: only a regular file can be mapped; for shards, pass a list of them"
         )
     # Mapped before the header is read, so that a change in between is noticed.
-    mapping = _core.Mapping(path)
+    mapped = MappedFile(_core.Mapping(os.path.realpath(path)), path)
     with open(path, "rb") as file:
         size = os.fstat(file.fileno()).st_size
         try:
             placement = _place(file, size, dtype, shape, offset, key)
+            if not placement.shape:
+                raise ValueError("it holds a single value, not rows")
+            if isinstance(placement, np.ndarray):
+                return array_in_memory(placement)
+            formats.check_size(placement.shape, placement.dtype)
+            if (needed := placement.offset + placement.nbytes) > size:
+                raise ValueError(
+                    f"the file is too short: {placement.dtype} of shape {placement.shape} needs "
+                    f"{needed} bytes, and it has {size}"
+                )
         except (ValueError, KeyError) as error:
             error_kind = KeyError if isinstance(error, KeyError) else ValueError
-            raise error_kind(f"{path}: {error.args[0]}") from error.__cause__
-    if not placement.shape:
-        raise ValueError(f"{path}: it holds a single value, not rows")
-    if isinstance(placement, np.ndarray):
-        return array_in_memory(placement)
-    if placement.offset + placement.nbytes > size:
-        raise ValueError(
-            f"{path}: the file is too short: {placement.dtype} of shape {placement.shape} needs "
-            f"{placement.offset + placement.nbytes} bytes, and it has {size}"
-        )
-    part = FilePart(mapping, placement.offset, placement.shape, placement.strides)
+            raise error_kind(printable(f"{path}: {error.args[0]}")) from error.__cause__
+    part = FilePart(mapped, placement.offset, placement.shape, placement.strides)
     return Array([part], placement.dtype, placement.casts)
 
 
@@ -140,16 +148,16 @@ def _place(
     return placement
 
 
-def save_array(array: Array, path: PathLike) -> None:
+def save_array(array: Array, path: str) -> None:
     """Writes a `.npy` piece by piece, and renames it into place: the source may be that file."""
     row_bytes = math.prod(array.shape[1:]) * array.dtype.itemsize
     rows = max(1, _SAVED_AT_ONCE // max(1, row_bytes))
-    partial = f"{os.fspath(path)}.{os.getpid()}.partial"
+    partial = f"{path}.{os.getpid()}.partial"
     try:
         with open(partial, "wb") as file:
             formats.write_npy_header(file, array.dtype, array.shape)
             for start in range(0, len(array), rows):
-                file.write(np.asarray(array[start : start + rows]).tobytes())
+                file.write(array[start : start + rows]._read().tobytes())
         os.replace(partial, path)
     finally:
         with contextlib.suppress(FileNotFoundError):

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from stoker._util.tensors import AnyDtype
 from stoker._util.warn import warn
 
 NPY_MAGIC = b"\x93NUMPY"
@@ -85,8 +86,16 @@ def _read_utf8_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[
     return header["shape"], bool(header["fortran_order"]), npy.descr_to_dtype(header["descr"])
 
 
+def check_size(shape: tuple[int, ...], dtype: AnyDtype) -> None:
+    """Raises ValueError if NumPy would: the strides must not overflow, even in an empty array."""
+    try:
+        np.ndarray(shape, dtype, bytes(dtype.itemsize), strides=(0,) * len(shape))
+    except ValueError as error:
+        raise ValueError(f"the shape {shape} is too large for an array of {dtype}") from error
+
+
 def _checked_shape(shape: Any) -> tuple[int, ...]:
-    if not all(isinstance(length, int) and 0 <= length < 2**62 for length in shape):
+    if not all(type(length) is int and 0 <= length < 2**62 for length in shape):
         raise ValueError(f"{shape} is not a shape")
     return tuple(shape)
 
@@ -115,6 +124,7 @@ def place_npz(file: IO[bytes], key: str | None) -> Placement | NDArray[Any]:
             member = members[_choose(key, members)]
             with archive.open(member) as stream:
                 placement = place_npy(stream)
+                check_size(placement.shape, placement.dtype)
                 if placement.offset + placement.nbytes > member.file_size:
                     raise ValueError(
                         f"{member.filename} is too short for its shape {placement.shape}"
@@ -128,7 +138,7 @@ def place_npz(file: IO[bytes], key: str | None) -> Placement | NDArray[Any]:
                     return npy.read_array(
                         stream, allow_pickle=False, max_header_size=_MAX_NPY_HEADER
                     )
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, OverflowError, RuntimeError) as error:
         raise ValueError(f"the archive is damaged or cut short ({error})") from error
     # The member's own header ends in two lengths, which may differ from the directory's.
     file.seek(member.header_offset + 26)

@@ -77,6 +77,11 @@ class Images(Column):
             raise
         return leaf.finish(picture)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if isinstance(self.source, _core.PathList):
+            self.source = relocated(self.source)
+
     def __repr__(self) -> str:
         return f"<Images of {len(self)} pictures>"
 
@@ -120,6 +125,14 @@ class Images(Column):
         return leaf, lowered.is_random
 
 
+def relocated(paths: _core.PathList) -> _core.PathList:
+    """Unpickled paths, which start from the current directory if their files have moved there."""
+    first = paths[0] if len(paths) else ""
+    if os.path.exists(os.path.join(paths.base, first)) or not os.path.exists(first):
+        return paths
+    return _core.PathList(paths)  # type: ignore[arg-type]
+
+
 def _pictures(source: Any) -> Pictures:
     if isinstance(source, _core.PathList):
         return source
@@ -132,7 +145,10 @@ def _pictures(source: Any) -> Pictures:
             f"Images takes a list of paths, not the single path {source!r}. For class folders use "
             "ImageFolder, and for an array file open_array"
         )
-    is_array = isinstance(source, np.ndarray) and source.dtype.kind not in "OSUT"
+    # h5py's and zarr's arrays count too. A table would otherwise pass its column names as paths.
+    is_array = getattr(getattr(source, "dtype", None), "kind", "O") not in "OSUT" or (
+        len(getattr(source, "shape", ())) > 1 and not isinstance(source, np.ndarray)
+    )
     if not (is_array or isinstance(source, Array) or is_tensor(source)):
         return _paths(source)
     array = as_array_column(source)

@@ -1,6 +1,5 @@
 """The storage of one shard of an array: a stretch of a mapped file, an array or a tensor."""
 
-import contextlib
 import dataclasses
 import functools
 import mmap
@@ -12,21 +11,75 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stoker import _core
+from stoker._util.tensors import AnyDtype
+from stoker._util.text import printable
+from stoker.columns.file_identity import (
+    FileIdentity,
+    file_changed,
+    file_digest,
+    inode_of,
+    is_pickling_for_child,
+    sample_digest,
+)
 
 # Slices, integers and None. It starts with a slice, so that the rows stay rows.
 BasicIndex = tuple[Any, ...]
+# A file if there is one, an offset or address, a shape and strides. Equal for views of equal bytes.
+Location = tuple[str | None, int, tuple[int, ...], tuple[int, ...]]
+
+
+@dataclasses.dataclass(frozen=True)
+class MappedFile:
+    """A file that `open_array` has mapped. It pickles as its path, and is checked on unpickling."""
+
+    # Its path has no links in it, so it keeps naming the file when a link is redirected.
+    mapping: _core.Mapping
+    given_path: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        path, stamp = self.mapping.path, self.mapping.stamp
+        assert stamp is not None
+        paths = (path, self.given_path)
+        if is_pickling_for_child() or inode_of(path) != stamp[0]:
+            identity = FileIdentity(paths, stamp[0], None)
+        else:
+            # No inode: once the file is deleted, a new one may get the same.
+            identity = FileIdentity(paths, None, file_digest(path))
+        return _map_again, (identity, stamp[1:])
+
+
+def _map_again(identity: FileIdentity, version: tuple[int, int] | None) -> MappedFile:
+    return _map_version(identity.find(), identity.paths[-1], version)
+
+
+def _map_version(path: str, given_path: str, version: tuple[int, int] | None) -> MappedFile:
+    """Maps a file that must still have the size and time of modification in `version`."""
+    mapping = _core.Mapping(path)
+    if version is not None and mapping.stamp is not None and mapping.stamp[1:] != version:
+        raise file_changed(path)
+    return MappedFile(mapping, given_path)
 
 
 @dataclasses.dataclass(frozen=True)
 class FilePart:
-    mapping: _core.Mapping
+    """A strided view of a file that `open_array` has mapped."""
+
+    file: MappedFile
     offset: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
 
     @property
+    def mapping(self) -> _core.Mapping:
+        return self.file.mapping
+
+    @property
     def path(self) -> str | None:
         return self.mapping.path
+
+    @property
+    def location(self) -> Location:
+        return self.path, self.offset, self.shape, self.strides
 
     def for_core(self) -> tuple[Any, ...]:
         return self.mapping, self.offset, self.shape, self.strides
@@ -41,21 +94,18 @@ class FilePart:
             length, stride = next(remaining)
             chosen = range(length)[item]
             if isinstance(chosen, range):
-                axes.append((len(chosen), stride * chosen.step))
+                # A step past the end is never taken, and its stride could overflow.
+                axes.append((len(chosen), stride * (chosen.step if len(chosen) > 1 else 1)))
                 chosen = chosen.start if chosen else 0
             offset += chosen * stride
         shape, strides = zip(*axes, *remaining, strict=True)
-        return FilePart(self.mapping, offset, shape, strides)
+        return FilePart(self.file, offset, shape, strides)
 
     def field(self, name: str, record: np.dtype[Any]) -> "FilePart":
         one = np.empty((), record)
         item = one[name]
         offset = self.offset + _address(item) - _address(one)
-        return FilePart(self.mapping, offset, self.shape + item.shape, self.strides + item.strides)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        stamp = self.mapping.stamp
-        return _reopen, (self.path, stamp and stamp[1:], self.offset, self.shape, self.strides)
+        return FilePart(self.file, offset, self.shape + item.shape, self.strides + item.strides)
 
 
 def _reopen(
@@ -65,10 +115,8 @@ def _reopen(
     shape: tuple[int, ...],
     strides: tuple[int, ...],
 ) -> FilePart:
-    mapping = _core.Mapping(path)
-    if version is not None and mapping.stamp is not None and mapping.stamp[1:] != version:
-        raise OSError(f"{path}: the file was changed after it was opened; open it again")
-    return FilePart(mapping, offset, shape, strides)
+    """Loads the pickles of earlier releases, which hold no `FileIdentity`."""
+    return FilePart(_map_version(os.path.realpath(path), path, version), offset, shape, strides)
 
 
 class _Backing(NamedTuple):
@@ -78,6 +126,7 @@ class _Backing(NamedTuple):
     address: int
     size: int
     offset: int
+    pages: mmap.mmap
 
 
 def _address(array: NDArray[Any]) -> int:
@@ -110,6 +159,13 @@ class MemoryPart:
     def path(self) -> str | None:
         return self._backing and self._backing.path
 
+    @property
+    def location(self) -> Location:
+        if self._backing is None:
+            return None, _address(self.array), self.shape, self.array.strides
+        offset = self._backing.offset + _address(self.array) - self._backing.address
+        return self.path, offset, self.shape, self.array.strides
+
     def for_core(self) -> tuple[Any, ...]:
         if self._backing is not None:
             alias = _core.Mapping.alias(
@@ -131,14 +187,13 @@ class MemoryPart:
         return MemoryPart(self.array[name])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        backing = self._backing
-        if backing is None or not _is_still_mapped(backing):
+        identity = self._backing and _identify(self._backing)
+        if identity is None:
             # NumPy would unpickle it in native byte order, which the owner does not expect.
             dtype = self.array.dtype
             raw = self.array.view((np.void, dtype.itemsize)) if dtype.itemsize else self.array
             return _from_raw, (raw, dtype)
-        offset = backing.offset + _address(self.array) - backing.address
-        return _remap, (backing.path, offset, self.shape, self.array.strides, self.array.dtype)
+        return _remap, (identity, *self.location[1:], self.array.dtype)
 
 
 def _from_raw(raw: NDArray[Any], dtype: np.dtype[Any]) -> MemoryPart:
@@ -155,27 +210,41 @@ def _backing(memmap: "np.memmap[Any, Any] | None") -> _Backing | None:
         _address(memmap) - slack,
         slack + memmap.nbytes,
         memmap.offset - slack,
+        memmap.base,  # type: ignore[arg-type]
     )
 
 
-def _is_still_mapped(backing: _Backing) -> bool:
-    """False if the path was deleted, or now names another file than the one that is mapped."""
+def _identify(backing: _Backing) -> FileIdentity | None:
+    """The file that is mapped, or None if it has no path that is known."""
+    region = backing.offset, backing.size
     end = backing.address + -(-backing.size // mmap.PAGESIZE) * mmap.PAGESIZE
-    # Linux links each mapping to its file, and marks the link once the file has lost its name.
-    with contextlib.suppress(OSError):
-        if os.readlink(f"/proc/self/map_files/{backing.address:x}-{end:x}").endswith(" (deleted)"):
-            return False
-    return os.path.exists(backing.path)
+    try:
+        # Linux links each mapping to its file, whatever has been renamed or relinked since.
+        path = os.readlink(f"/proc/self/map_files/{backing.address:x}-{end:x}")
+    except OSError:
+        path = os.path.realpath(backing.path)
+        if file_digest(path, *region) != sample_digest(backing.pages, 0, backing.size):
+            return None
+    # The link of a deleted file has a suffix, and so leads nowhere.
+    if (inode := inode_of(path)) is None:
+        return None
+    digest = None if is_pickling_for_child() else file_digest(path, *region)
+    return FileIdentity((path, backing.path), inode, digest, *region)
 
 
 def _remap(
-    path: str, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: np.dtype[Any]
+    file: FileIdentity | str,
+    offset: int,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    dtype: AnyDtype,
 ) -> MemoryPart:
-    whole = np.memmap(path, np.uint8, "r")
+    """Unpickles a memmap. Earlier releases stored a bare path as `file`."""
+    path = file if isinstance(file, str) else file.find()
     try:
-        return MemoryPart(np.ndarray(shape, dtype, whole, offset, strides))
+        return MemoryPart(np.ndarray(shape, dtype, np.memmap(path, np.uint8, "r"), offset, strides))
     except (TypeError, ValueError) as error:
-        raise OSError(f"{path}: the file has become too short for its array") from error
+        raise OSError(f"{printable(path)}: the file has become too short for its array") from error
 
 
 class TensorPart:
@@ -187,6 +256,10 @@ class TensorPart:
         self.tensor = tensor
         self._indices = indices
         self.shape = self.array.shape
+
+    @property
+    def location(self) -> Location:
+        return MemoryPart(self.array).location
 
     def for_core(self) -> tuple[Any, ...]:
         return self.array, False

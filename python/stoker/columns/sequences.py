@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from stoker import _core
-from stoker._util.checks import integer_at_least, vector_of_lengths
+from stoker._util.checks import size_at_least, vector_of_lengths
+from stoker._util.exact import exact_array, exact_cast
+from stoker._util.tensors import AnyArray
 from stoker.columns.array import Array
-from stoker.columns.array_files import PathLike, as_array_column, save_array
+from stoker.columns.array_files import PathLike, absolute_path, as_array_column, save_array
 from stoker.columns.base import Column, Leaf, array_leaf
 
 # Offsets are checked in pieces, since they too may be larger than memory.
@@ -46,8 +48,8 @@ class Windows(_Runs):
 
     def __init__(self, array: Any, length: int, stride: int | None = None) -> None:
         self.values = as_array_column(array)
-        self.length = integer_at_least(1, "length", length)
-        self.stride = self.length if stride is None else integer_at_least(1, "stride", stride)
+        self.length = size_at_least(1, "length", length)
+        self.stride = self.length if stride is None else size_at_least(1, "stride", stride)
         if len(self.values) < self.length:
             raise ValueError(f"{self.values!r} is shorter than one window of {self.length}")
 
@@ -81,7 +83,10 @@ class Ragged(_Runs):
     @classmethod
     def from_lengths(cls, values: Any, lengths: Any) -> Self:
         """Sequences that lie one after the other in `values`."""
-        values, lengths = as_array_column(values), vector_of_lengths(as_array_column(lengths))
+        values, lengths = (
+            as_array_column(values),
+            vector_of_lengths(as_array_column(lengths)._read()),
+        )
         if lengths.sum() != len(values):
             raise ValueError(f"the lengths sum to {lengths.sum()}, but the values are {values!r}")
         return cls(values, np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]))
@@ -89,32 +94,35 @@ class Ragged(_Runs):
     @classmethod
     def from_sequences(cls, sequences: Iterable[Any], dtype: DTypeLike | None = None) -> Self:
         """A copy of lists, arrays or `bytes`, in memory."""
-        arrays = [
-            np.asarray(np.frombuffer(each, np.uint8) if isinstance(each, bytes) else each, dtype)
-            for each in sequences
-        ]
-        if any(array.ndim == 0 for array in arrays):
-            raise TypeError("each sequence must be a list, an array or bytes")
-        # An empty list is float64 to NumPy, and would turn the others into that.
-        typed = [array for array in arrays if array.shape != (0,) or array.dtype != np.float64]
-        filled = (
-            [array for array in typed if len(array)]
-            or typed[:1]
-            or [np.empty(0, dtype or np.int64)]
-        )
-        return cls.from_lengths(np.concatenate(filled), [len(array) for array in arrays])
+        lengths, values = [], []
+        fallback = np.empty(0, np.int64 if dtype is None else dtype)
+        for each in sequences:
+            is_bytes = isinstance(each, bytes)
+            array = exact_array(np.frombuffer(each, np.uint8) if is_bytes else each, dtype)
+            if array.ndim == 0:
+                raise TypeError("each sequence must be a list, an array or bytes")
+            lengths.append(len(array))
+            # Empty sequences have no say in the dtype unless all are empty, and lists have none.
+            if len(array):
+                values.append(array)
+            elif is_bytes or hasattr(each, "dtype"):
+                fallback = array
+        return cls.from_lengths(_concatenate(values or [fallback]), lengths)
 
     @property
     def lengths(self) -> NDArray[np.int64]:
         """Each sample's length."""
-        return np.diff(np.asarray(self.offsets))
+        return np.diff(self.offsets._read())
 
     def save(self, values_path: PathLike, offsets_path: PathLike) -> None:
         """Write two plain `.npy` files, which `Ragged(values_path, offsets_path)` opens."""
-        if os.path.abspath(values_path) == os.path.abspath(offsets_path):
+        values, offsets = (
+            os.path.realpath(absolute_path(path)) for path in (values_path, offsets_path)
+        )
+        if values == offsets:
             raise ValueError("the values and the offsets need a file each")
-        save_array(self.values, values_path)
-        save_array(self.offsets, offsets_path)
+        save_array(self.values, values)
+        save_array(self.offsets, offsets)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -138,3 +146,13 @@ class Ragged(_Runs):
                 raise ValueError(
                     f"{place} must not decrease, but do after position {start + falls[0]}"
                 )
+
+
+def _concatenate(arrays: list[AnyArray]) -> AnyArray:
+    """Joins arrays in a dtype that holds all their values, and that is of a kind they have."""
+    dtypes = {array.dtype for array in arrays}
+    common, kinds = np.result_type(*dtypes), {dtype.kind for dtype in dtypes}
+    if common.kind not in kinds or (len(kinds) > 1 and not kinds <= set("biufc")):
+        names = " and ".join(sorted(map(str, dtypes)))
+        raise TypeError(f"the sequences mix {names}, which no dtype holds both of: pass dtype=")
+    return np.concatenate([exact_cast(array, common) for array in arrays])

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from stoker._util.exact import exact_array
 from stoker.columns.array import by_path
 from stoker.columns.array_files import as_array_column
 from stoker.columns.base import Column
 from stoker.datasets.base import Dataset
+from stoker.datasets.paired_pictures import warn_of_separate_draws
 from stoker.datasets.stack import Record, map_record, record_values
 
 
@@ -32,6 +34,7 @@ class ArrayDataset(Dataset[Any]):
                     f"the columns differ in length: {first!r} has {len(first)} rows, but "
                     f"{other!r} has {len(other)}"
                 )
+        warn_of_separate_draws([first, *others])
 
     def __getitem__(self, index: Any) -> Any:
         rows = range(len(self))[index] if isinstance(index, slice) else index
@@ -56,7 +59,7 @@ class TensorDataset(Dataset[tuple[Any, ...]]):
         if len(lengths := {len(tensor) for tensor in tensors}) > 1:
             # AssertionError, as in torch.
             raise AssertionError(f"the arrays differ in length: {sorted(lengths)}")
-        self.tensors = tensors
+        self.tensors = tuple(map(_indexed_by_row, tensors))
 
     def __getitem__(self, index: Any) -> tuple[Any, ...]:
         return tuple(tensor[index] for tensor in self.tensors)
@@ -66,3 +69,10 @@ class TensorDataset(Dataset[tuple[Any, ...]]):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "tensors": tuple(map(by_path, self.tensors))}
+
+
+def _indexed_by_row(data: Any) -> Any:
+    """pandas takes `data[i]` for a label, which after a shuffle or a split is another row."""
+    if hasattr(data, "iloc"):
+        return data.reset_index(drop=True) if data.ndim == 1 else exact_array(data)
+    return data

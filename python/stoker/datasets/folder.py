@@ -2,16 +2,26 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any
 
 from PIL import Image
 
 from stoker import _core
+from stoker._util.types import Sample
 from stoker.columns.decoding import make_decoder
-from stoker.columns.images import Images
-from stoker.datasets.listing import IMG_EXTENSIONS, Extensions, Listing, class_names, list_files
+from stoker.columns.images import Images, relocated
+from stoker.datasets.listing import (
+    IMG_EXTENSIONS,
+    Extensions,
+    Listing,
+    RootIdentity,
+    class_names,
+    list_files,
+)
 from stoker.datasets.vision import Transform, VisionDataset
 
 Validator = Callable[[str], bool] | None
@@ -43,6 +53,9 @@ class DatasetFolder(VisionDataset):
     """
 
     _listing: Listing | None = None
+    _root_identity: RootIdentity | None = None
+    # The directory from which relative paths start. If empty, the current one.
+    _base = ""
     # What `find_classes` needs to tell a hidden folder of samples from litter.
     _selection: tuple[Extensions, Validator, bool] = (IMG_EXTENSIONS, None, False)
 
@@ -59,6 +72,7 @@ class DatasetFolder(VisionDataset):
         skip_hidden: bool = False,
     ) -> None:
         super().__init__(root, transform=transform, target_transform=target_transform)
+        self._base = _core.PathList(()).base
         self.loader = loader
         self.extensions = extensions
         self._selection = (extensions, is_valid_file, skip_hidden)
@@ -69,6 +83,7 @@ class DatasetFolder(VisionDataset):
             self._listing = list_files(
                 self.root, self.class_to_idx, extensions, is_valid_file, allow_empty, skip_hidden
             )
+            self._root_identity = RootIdentity(os.path.expanduser(root), self._listing.paths)
         else:
             # Overrides written before torchvision had `allow_empty` do not take it.
             takes_flag = (
@@ -137,9 +152,29 @@ class DatasetFolder(VisionDataset):
         sample = self._load(path)
         return sample, target if self.target_transform is None else self.target_transform(target)
 
-    def _load(self, path: str) -> Any:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._listing is not None:
+            self._listing = self._listing._replace(paths=relocated(self._listing.paths))
+            self._base = self._listing.paths.base
+        elif self._base and isinstance(self.root, str | os.PathLike):
+            root = _core.PathList([self.root], self._base)
+            self._base = relocated(root).base
+
+    def _checked_base(self) -> str:
+        """The directory from which relative paths start, if the root still holds the same files."""
+        if self._root_identity is not None:
+            self._root_identity.check(self._base)
+        return self._base
+
+    def _load(self, path: str) -> Sample:
+        base = self._checked_base()
         if type(self.loader) is PictureLoader:
-            return self.loader.column(_core.PathList([path]), self.transform)[0]
+            return self.loader.column(_core.PathList([path], base), self.transform)[0]
+        # A loader gets the string of `samples` for as long as that names the file that was listed.
+        if isinstance(path, str | PurePath) and not os.path.isabs(path) and base != os.getcwd():
+            listed = os.path.join(base, path)
+            path = type(path)(listed) if os.path.lexists(listed) else path
         sample = self.loader(path)
         return sample if self.transform is None else self.transform(sample)
 

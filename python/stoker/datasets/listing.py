@@ -1,6 +1,7 @@
 """Finds a folder's classes and files, and tells the user what looks unintended."""
 
 import bisect
+import contextlib
 import itertools
 import operator
 import os
@@ -12,12 +13,17 @@ from numpy.typing import NDArray
 
 from stoker import _core
 from stoker._util.ranks import rank_cores
+from stoker._util.text import printable
 from stoker._util.warn import warn
+from stoker.columns.file_identity import file_digest, inode_of
 
 IMG_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 _OTHER_PICTURES = (".gif", ".jfif", ".jpe", ".avif", ".heic", ".heif", ".jp2", ".jxl")
 # Listing waits for the disk or the network more than it computes.
 _MIN_SCAN_THREADS = 4
+# A copy of a folder is recognised by the first bytes of a few of its files.
+_PROBES = 8
+_PROBE_BYTES = 16 << 10
 
 Extensions = str | Sequence[str] | None
 
@@ -53,6 +59,35 @@ class Listing(NamedTuple):
         return list(zip(self.paths, self.targets(), strict=True))  # type: ignore[call-overload]
 
 
+class RootIdentity:
+    """Notices when a rename or a link has put other files in the place of a listed folder."""
+
+    def __init__(self, root: str, paths: _core.PathList) -> None:
+        self._root, self._inode = root, inode_of(root)
+        rows = {(len(paths) - 1) * step // (_PROBES - 1) for step in range(_PROBES)}
+        self._digests = {paths[row]: _head_digest(paths[row]) for row in rows if len(paths)}
+
+    def check(self, base: str) -> None:
+        """Raises OSError if the root, relative to `base`, is neither the folder nor its copy."""
+        inode = inode_of(os.path.join(base, self._root))
+        if inode in (None, self._inode):
+            return
+        for path, digest in self._digests.items():
+            if digest and _head_digest(os.path.join(base, path)) not in (None, digest):
+                raise OSError(
+                    f"{printable(self._root)} is no longer the directory that was listed, and "
+                    f"{printable(path)} is another file: make the dataset again"
+                )
+        self._inode = inode
+
+
+def _head_digest(path: str) -> bytes | None:
+    # A file that cannot be read is reported when its sample is loaded.
+    with contextlib.suppress(OSError):
+        return file_digest(path, 0, _PROBE_BYTES)
+    return None
+
+
 def _is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
 
@@ -76,7 +111,7 @@ def class_names(
     skip_hidden: bool,
 ) -> list[str]:
     """The subfolders, except links back to the root and hidden ones that hold no samples."""
-    root = os.path.expanduser(directory)
+    root = os.fsdecode(os.path.expanduser(directory))
     real_root = os.path.join(os.path.realpath(root), "")
 
     def is_class(entry: os.DirEntry[str]) -> bool:
@@ -92,6 +127,7 @@ def class_names(
     with os.scandir(root) as entries:
         classes = sorted(entry.name for entry in entries if is_class(entry))
     if not classes:
+        root = printable(root)
         raise FileNotFoundError(
             f"{root} has no class folders. The layout is one folder for each class, such as\n"
             f"    {os.path.join(root, 'cat', '1.jpg')}\n    {os.path.join(root, 'dog', '2.jpg')}\n"
@@ -129,8 +165,8 @@ def list_files(
         empty = ", ".join(name for name, count in zip(classes, counts, strict=True) if count == 0)
         endings = f" that ends in {', '.join(_endings(extensions) or ())}" if extensions else ""
         raise FileNotFoundError(
-            f"found no valid file{endings} for the classes {empty} in {root}. Pass "
-            "allow_empty=True to keep them"
+            f"found no valid file{endings} for the classes {printable(empty)} in "
+            f"{printable(root)}. Pass allow_empty=True to keep them"
         )
     return Listing(
         paths, [class_to_idx[name] for name in classes], counts, list(itertools.accumulate(counts))

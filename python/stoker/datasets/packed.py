@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stoker._util.text import printable
 from stoker.columns.array_files import PathLike, open_array
 from stoker.columns.images import Images
 from stoker.columns.sequences import Ragged
@@ -73,7 +74,7 @@ def open_packed(
     classes = _read_classes(root)
     data, offsets, labels = (_member(root, name) for name in (DATA, OFFSETS, LABELS))
     try:
-        files, targets = Ragged(data, offsets), np.asarray(open_array(labels))
+        files, targets = Ragged(data, offsets), open_array(labels)._read()
         if files.dtype != np.uint8 or files.values.ndim != 1:
             raise ValueError(f"{DATA} must be a vector of uint8")
         if targets.dtype != np.int64 or targets.shape != (len(files),):
@@ -81,7 +82,7 @@ def open_packed(
         if ((targets < 0) | (targets >= len(classes))).any():
             raise ValueError(f"{LABELS} has labels beyond the {len(classes)} classes of {MANIFEST}")
     except ValueError as error:
-        raise ValueError(f"the pack {root} is incomplete or damaged: {error}") from error
+        raise ValueError(printable(f"the pack {root} is incomplete or damaged: {error}")) from error
     pictures = Images(files, transform, mode=mode, exif_orientation=exif_orientation)
     return PackedFolder(root, pictures, targets, classes, target_transform)
 
@@ -96,31 +97,34 @@ def is_pack(path: str) -> bool:
 
 def _member(root: str, name: str) -> str:
     if name not in os.listdir(root):
-        raise FileNotFoundError(f"{root} is no pack, or an incomplete one: it has no {name}")
+        raise FileNotFoundError(
+            f"{printable(root)} is no pack, or an incomplete one: it has no {name}"
+        )
     return os.path.join(root, name)
 
 
 def _read_classes(root: str) -> list[str]:
     path = _member(root, MANIFEST)
+    shown = printable(path)
     with open(path, "rb") as file:
         try:
             # From bytes, `json` finds the encoding and passes over a byte order mark.
             manifest: Any = json.load(file)
-        except ValueError as error:
-            raise ValueError(f"{path} is not JSON in UTF-8: {error}") from error
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"{shown} is not JSON in UTF-8: {error}") from error
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
-        raise ValueError(f'{path} does not describe a pack: its "format" is not "{FORMAT}"')
+        raise ValueError(f'{shown} does not describe a pack: its "format" is not "{FORMAT}"')
     version = manifest.get("version")
     if not isinstance(version, int | float):
-        raise ValueError(f'{path}: "version" must be a number, not {version!r}')
+        raise ValueError(f'{shown}: "version" must be a number, not {version!r}')
     if version != VERSION:
         raise ValueError(
-            f"{root} is a pack of version {version}, and this stoker reads "
+            f"{printable(root)} is a pack of version {version}, and this stoker reads "
             f"version {VERSION}. Upgrade stoker, or pack the folder again"
         )
     classes = manifest.get("classes")
     if not isinstance(classes, list) or not all(isinstance(name, str) for name in classes):
-        raise ValueError(f'{path}: "classes" must be a list of names')
+        raise ValueError(f'{shown}: "classes" must be a list of names')
     if len(set(classes)) < len(classes):
-        raise ValueError(f'{path}: "classes" has the same name twice')
+        raise ValueError(f'{shown}: "classes" has the same name twice')
     return classes

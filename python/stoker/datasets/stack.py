@@ -5,6 +5,7 @@ from typing import Any
 
 from stoker.columns.array import by_path
 from stoker.datasets.base import Dataset
+from stoker.datasets.paired_pictures import warn_of_separate_draws
 
 Record = tuple[Any, ...] | dict[Any, Any]
 
@@ -31,6 +32,7 @@ class StackDataset(Dataset[Any]):
         self._length, *others = set(record_values(lengths))
         if others:
             raise ValueError(f"the datasets differ in length: {lengths}")
+        warn_of_separate_draws(record_values(self.datasets))
 
     def __getitem__(self, index: Any) -> Record:
         return map_record(lambda dataset: dataset[index], self.datasets)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from stoker._util.text import printable
 from stoker.datasets.base import Dataset
 
 Transform = Callable[[Any], Any] | None
@@ -53,7 +54,7 @@ class VisionDataset(Dataset[Any]):
     def __repr__(self) -> str:
         lines = [f"Number of datapoints: {len(self)}"]
         if self.root is not None:
-            lines.append(f"Root location: {self.root}")
+            lines.append(printable(f"Root location: {self.root}"))
         lines += self.extra_repr().splitlines()
         if self.transforms is not None:
             lines += repr(self.transforms).splitlines()

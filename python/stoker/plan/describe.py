@@ -109,10 +109,12 @@ def read_concat(dataset: Any, tensors: bool) -> Node:
 def read_folder(dataset: DatasetFolder, tensors: bool) -> Node:
     if type(dataset.loader) is not PictureLoader or patched_method(dataset.loader, "__call__"):
         raise NotNativeError("the folder has a loader of its own")
-    flat = dataset._flat
+    flat, base = dataset._flat, dataset._checked_base()
     labels = None if flat is None else flat.label_array()
     paths, labels = (
-        split_samples(dataset.samples) if flat is None or labels is None else (flat.paths, labels)
+        split_samples(dataset.samples, base)
+        if flat is None or labels is None
+        else (flat.paths, labels)
     )
     pictures = dataset.loader.column(paths, dataset.transform)
     return labelled(pictures._leaf(tensors), labels, dataset.target_transform)
@@ -122,8 +124,8 @@ def read_pack(dataset: PackedFolder, tensors: bool) -> Node:
     return labelled(dataset._pictures()._leaf(tensors), dataset._labels, dataset.target_transform)
 
 
-def split_samples(samples: Any) -> tuple[_core.PathList, Any]:
-    split = _core.split_samples(samples) if type(samples) in (list, tuple) else None
+def split_samples(samples: Any, base: str | None = None) -> tuple[_core.PathList, Any]:
+    split = _core.split_samples(samples, base) if type(samples) in (list, tuple) else None
     if split is None:
         raise NotNativeError("the folder's samples are not a list of (path, int) pairs")
     return split

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sized
 import numpy as np
 
 from stoker import _core
-from stoker._util.checks import integer_at_least
+from stoker._util.checks import integer_at_least, size_at_least
 from stoker.samplers import orders
 from stoker.samplers.basic import count_batches
 from stoker.samplers.epochs import AdvancingSampler
@@ -43,7 +43,7 @@ class _LargeSampler(AdvancingSampler[int]):
 
     def _length(self) -> int:
         if isinstance(self.data_source, int | numbers.Real):
-            return integer_at_least(0, "the number of samples", self.data_source)
+            return size_at_least(0, "the number of samples", self.data_source)
         return len(self.data_source)
 
     def _share(self) -> range:
@@ -51,6 +51,7 @@ class _LargeSampler(AdvancingSampler[int]):
         total = self._length()
         if self.even:
             total = count_batches(total, self.num_replicas, drop_last=False) * self.num_replicas
+        size_at_least(0, "the number of samples over all ranks", total)
         return range(
             total * self.rank // self.num_replicas, total * (self.rank + 1) // self.num_replicas
         )
@@ -88,7 +89,7 @@ class BlockShuffleSampler(_LargeSampler):
         even: bool = True,
     ) -> None:
         super().__init__(data_source, seed=seed, num_replicas=num_replicas, rank=rank, even=even)
-        self.block_size = integer_at_least(1, "block_size", block_size)
+        self.block_size = size_at_least(1, "block_size", block_size)
         self.window = integer_at_least(1, "window", window)
 
     def _order(self, seed: int, skipped: int = 0) -> orders.Blocks:

@@ -1,11 +1,14 @@
 """Samplers that draw from a generator."""
 
+import sys
 from collections.abc import Iterator, Sequence, Sized
 from typing import Any
 
 import numpy as np
 
 from stoker._util.checks import integer_at_least
+from stoker._util.exact import exact_array
+from stoker._util.tensors import is_tensor
 from stoker.samplers import orders
 from stoker.samplers.basic import Sampler
 
@@ -69,9 +72,13 @@ class WeightedRandomSampler(Sampler[int]):
         generator: Any = None,
     ) -> None:
         self.num_samples = integer_at_least(1, "num_samples", num_samples)
+        if self.num_samples > sys.maxsize // 8:
+            raise ValueError(f"num_samples={num_samples} is too large: they form one array")
         if not isinstance(replacement, bool):
             raise ValueError(f"replacement must be True or False, not {replacement!r}")
-        self.weights = np.asarray(weights, np.float64)
+        # Lists and arrays are rounded to float64 as in torch, and the core refuses NaN.
+        is_plain = type(weights) in (list, tuple, range, np.ndarray) or is_tensor(weights)
+        self.weights = np.asarray(weights if is_plain else exact_array(weights, np.float64), float)
         if self.weights.ndim != 1:
             raise ValueError(f"weights must have one axis, not the shape {self.weights.shape}")
         self.replacement = replacement

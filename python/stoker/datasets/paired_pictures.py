@@ -1,0 +1,74 @@
+"""Warns when pictures that belong together, such as photos and masks, are augmented apart."""
+
+import itertools
+import os
+import re
+from collections.abc import Hashable, Iterable
+
+from stoker import _core
+from stoker._util.types import MapDataset
+from stoker._util.warn import warn
+from stoker.columns.images import Images, Pictures
+from stoker.columns.sequences import Ragged
+from stoker.datasets.folder import DatasetFolder
+from stoker.datasets.packed import PackedFolder
+from stoker.datasets.vision import Transform
+from stoker.transforms.lowering import lower
+from stoker.transforms.recognition import flatten
+
+# Of a step that runs in Python, only the name tells that it draws.
+_RANDOM_NAME = re.compile("Rand|Aug|Jitter|Elastic")
+# A mask's copy of a step differs from the photo's in these arguments.
+_RESAMPLING = re.compile(r"(interpolation|antialias|fill)=[^,)]*")
+
+
+def warn_of_separate_draws(fields: Iterable[MapDataset]) -> None:
+    """Warns if two fields of one dataset apply the same random step to different pictures.
+
+    Two random views of the same pictures are what contrastive learning asks for, and pass.
+    """
+    pictures = [
+        field for field in fields if isinstance(field, Images | DatasetFolder | PackedFolder)
+    ]
+    if len(pictures) < 2:
+        return
+    steps = [_random_steps(getattr(field, "transform", None)) for field in pictures]
+    for one, other in itertools.combinations(range(len(pictures)), 2):
+        shared = [name for key, name in steps[one].items() if key in steps[other]]
+        if shared and _source_key(pictures[one]) != _source_key(pictures[other]):
+            warn(
+                f"two columns of different pictures share the random step {shared[0]}, and each "
+                "makes its own draws, so a picture and its mask will not line up. To transform "
+                "them together, pass ArrayDataset a transform that gets both"
+            )
+            return
+
+
+def _random_steps(transform: Transform) -> dict[str, str]:
+    """The names of a transform's random steps, by a description that equal steps share."""
+    found = {}
+    for step in flatten([] if transform is None else [transform]):
+        name, lowered = type(step).__name__, lower(step, "RGB")
+        chance = getattr(step, "p", None)
+        is_certain = isinstance(chance, int | float) and chance in (
+            (0, 1) if "Flip" in name else (0,)
+        )
+        if not is_certain and (lowered.is_random or (lowered.rest and _RANDOM_NAME.search(name))):
+            found[_RESAMPLING.sub("", repr(step))] = name
+    return found
+
+
+def _source_key(field: Images | DatasetFolder | PackedFolder) -> Hashable:
+    """A value that is equal for fields that read the same pictures."""
+    if isinstance(field, DatasetFolder):
+        return os.path.abspath(os.path.join(field._base, str(field.root)))
+    return _pictures_key((field._stored if isinstance(field, PackedFolder) else field).source)
+
+
+def _pictures_key(source: Pictures) -> Hashable:
+    if isinstance(source, _core.PathList):
+        # A sample of the paths is enough, and a list may have millions.
+        rows, base = range(0, len(source), len(source) // 1000 + 1), source.base
+        return tuple(os.path.normpath(os.path.join(base, source[row])) for row in rows)
+    array = source.values if isinstance(source, Ragged) else source
+    return tuple(part.location for part in array._parts)

@@ -5,6 +5,7 @@ import operator
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -116,7 +117,9 @@ class FieldPadder:
         self._keys_seen: set[Any] = set()
         # What each field held in the last batch: an empty array like it, or None for strings.
         # It outlives the batch, since a batch of empty lists does not tell.
-        self._models: dict[Path, AnyArray | None] = vars(pad).setdefault("_models", {})
+        # The namespace keeps it apart from the settings, a change in which calls for a new plan.
+        memory = vars(pad).setdefault("_memory", SimpleNamespace(models={}))
+        self._models: dict[Path, AnyArray | None] = memory.models
 
     def rule(self, path: Path, dtype: np.dtype[Any], ndim: int) -> PaddingRule | None:
         """None for a field that is only stacked."""

@@ -17,6 +17,7 @@ mod queue;
 mod random;
 mod table;
 mod transforms;
+mod watch;
 mod workers;
 
 use pyo3::prelude::*;
@@ -37,6 +38,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     random::register(module)?;
     table::register(module)?;
     transforms::register(module)?;
+    watch::register(module)?;
     workers::register(module)?;
     // PyO3 lists every name there, and none of them is public.
     module.delattr("__all__")

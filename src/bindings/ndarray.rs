@@ -169,14 +169,24 @@ pub fn integers(object: &Bound<'_, PyAny>) -> PyResult<Vec<i64>> {
         return Ok(values);
     }
     let integer = |item: Bound<'_, PyAny>| {
-        // A tensor of one item converts to an integer too, but as an index it adds its axes.
-        if !item.is_instance_of::<pyo3::types::PyInt>()
-            && let Some(ndim) = item.getattr_opt(pyo3::intern!(item.py(), "ndim"))?
-            && ndim.is_truthy()?
-        {
+        if !item.is_exact_instance_of::<pyo3::types::PyInt>() && adds_axes(&item)? {
             return Err(pyo3::exceptions::PyTypeError::new_err("an index has axes"));
         }
         item.extract()
     };
     object.try_iter()?.map(|item| integer(item?)).collect()
+}
+
+/// Whether an index picks more than a row, though it converts to an integer: a bool, a tensor of
+/// one item, or a tensor of one byte, which torch takes for a mask.
+fn adds_axes(index: &Bound<'_, PyAny>) -> PyResult<bool> {
+    let py = index.py();
+    let Some(ndim) = index.getattr_opt(pyo3::intern!(py, "ndim"))? else {
+        return Ok(index.is_instance_of::<pyo3::types::PyBool>());
+    };
+    if ndim.is_truthy()? || index.extract::<bool>().is_ok() {
+        return Ok(true);
+    }
+    let element_size = index.getattr_opt(pyo3::intern!(py, "element_size"))?;
+    element_size.map_or(Ok(false), |method| method.call0()?.eq(1))
 }

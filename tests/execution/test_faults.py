@@ -13,8 +13,8 @@ import time
 
 import pytest
 
-from stoker.execution import pools as workers
-from stoker.execution.workers import pool as crew
+from stoker.execution import pools
+from stoker.execution.workers import pool
 from tests.execution import kit
 
 
@@ -236,7 +236,7 @@ def test_interrupts_while_workers_are_replaced(monkeypatch, worker_mode):
         raise KeyboardInterrupt
 
     loader = kit.loader(kit.Calls(6), persistent_workers=True, worker_mode=worker_mode)
-    in_a_send, in_a_hire = (crew.Crew, "ask", send_unrecorded), (workers, "Finalize", interrupt)
+    in_a_send, in_a_hire = (pool.WorkerPool, "ask", send_unrecorded), (pools, "Finalize", interrupt)
     for place in (in_a_send, in_a_hire, in_a_send):
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(*place)

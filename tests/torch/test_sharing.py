@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import torch
 
-from stoker.adapters.torch import private
+from stoker.columns import tensor_storage
 from stoker.torch import DataLoader, TensorDataset
 from tests.support import run_python
 
 pytestmark = pytest.mark.skipif(
-    not private.CAN_OUTLAST_SHARING, reason="this torch frees the old memory regardless"
+    not tensor_storage.CAN_OUTLAST_SHARING, reason="this torch frees the old memory regardless"
 )
 
 
@@ -36,8 +36,8 @@ def test_the_old_memory_lasts_while_threads_read_ahead(dataset, move):
         from stoker.torch import DataLoader, TensorDataset
         from torch.multiprocessing import set_sharing_strategy
 
-        # Large enough to be unmapped when freed, and read for much longer than a move takes.
-        rows = torch.arange(40.0)[:, None].repeat(1, 250_000)
+        # Too large to be copied at iter(), and read for much longer than a move takes.
+        rows = torch.arange(40.0)[:, None].repeat(1, 450_000)
         order = list(range(40)) * 25
         options = dict(sampler=order, num_workers=1, prefetch_factor=25, worker_mode="native")
         batches = iter(DataLoader({dataset}, 40, **options))

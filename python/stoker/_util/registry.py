@@ -23,9 +23,17 @@ def declare_adapters(modules: Mapping[str, str]) -> None:
     _adapters.update(modules)
 
 
+def _package(key: Key) -> str:
+    return (key if isinstance(key, str) else str(key.__module__)).partition(".")[0]
+
+
+def has_adapter(key: Key) -> bool:
+    return _package(key) in _adapters
+
+
 def load_adapter(key: Key) -> None:
     """Import the adapter of the library that `key` comes from, if there is one."""
-    package = (key if isinstance(key, str) else str(key.__module__)).partition(".")[0]
+    package = _package(key)
     if package in _adapters and package not in _loaded:
         importlib.import_module(_adapters[package])
         _loaded.add(package)

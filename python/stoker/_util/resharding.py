@@ -1,38 +1,32 @@
-"""Notices a framework that splits data over ranks. It imports none, nor torch."""
+"""Notices a framework that is about to split data which is already one rank's share."""
 
 import sys
 from types import FrameType
 
-_PREPARE = "Leave the split to Accelerate, or keep this loader out of accelerator.prepare"
-_LIGHTNING = "Leave the split to Lightning, or pass it use_distributed_sampler=False"
+from stoker._util.registry import Table
 
-# By package and class. These wrap a sampler or a stream without telling it, and may well have
-# replaced the loader too, so only the call stack shows them.
-_SPLITTERS = {
-    ("accelerate", "BatchSamplerShard"): _PREPARE,
-    ("accelerate", "DataLoaderDispatcher"): _PREPARE,
-    ("accelerate", "IterableDatasetShard"): _PREPARE,
-    ("lightning", "_DatasetSamplerWrapper"): _LIGHTNING,
-    ("lightning_fabric", "_DatasetSamplerWrapper"): _LIGHTNING,
-}
+# The advice for each class that keeps only one rank's part of what it wraps, by "package.Class".
+# They wrap a sampler or a stream without telling it, and may well have replaced the loader too, so
+# only the call stack shows them.
+SPLITTERS: Table[str] = Table()
 
 
-def calling_splitter() -> tuple[str, str] | None:
-    """The package and the class that will keep only one rank's part of what the caller yields."""
+def calling_splitter() -> str | None:
+    """The key in `SPLITTERS` of a class that is among the callers."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        caller = (package, frame.f_code.co_qualname.partition(".")[0])
-        if caller in _SPLITTERS:
+        caller = f"{package}.{frame.f_code.co_qualname.partition('.')[0]}"
+        if SPLITTERS.get(caller):
             return caller
         frame = frame.f_back
     return None
 
 
 def refuse_second_split(name: str, num_replicas: int) -> None:
-    """For whatever yields one rank's share, as it starts on an epoch."""
+    """Raise ValueError if `name`, which yields one rank's share, is called by a splitter."""
     if num_replicas > 1 and (splitter := calling_splitter()):
         raise ValueError(
-            f"{name} yields one rank's share, and {splitter[0]} would split that again, so that "
-            f"samples are lost. {_SPLITTERS[splitter]}"
+            f"{name} yields one rank's share, and {splitter.partition('.')[0]} would split that "
+            f"again, so that samples are lost. {SPLITTERS.get(splitter)}"
         )

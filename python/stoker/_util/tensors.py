@@ -71,9 +71,8 @@ def to_tensor(array: AnyArray | np.generic) -> "Tensor":
     """A tensor on the memory of an array, or of a NumPy scalar's value."""
     if type(array) is not np.ndarray:
         array = np.asarray(array)
-    tensor: Tensor
     if array.dtype.names is None or array.dtype != BFLOAT16_BITS:
-        tensor = _torch().from_numpy(array)
+        tensor: Tensor = _torch().from_numpy(array)
     else:
         tensor = _torch().from_numpy(array.view(np.int16)).view(_torch().bfloat16)
     return tensor

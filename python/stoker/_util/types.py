@@ -9,6 +9,8 @@ Sample: TypeAlias = Any
 Batch: TypeAlias = Any
 # What a sampler yields. Usually an integer, but a dataset may take strings, lists or tensors.
 Index: TypeAlias = Any
+# An iterable of indices or of lists of them. What else it has depends on its class.
+AnySampler: TypeAlias = Any
 
 SampleFunction: TypeAlias = Callable[[Sample], Sample]
 

@@ -20,7 +20,7 @@ from stoker._util.warn import warn
 from stoker.collate import context
 from stoker.collate.numbers import NUMBERS, as_array, is_array, rounding_of, uniform_arrays
 from stoker.collate.padded import padded_type
-from stoker.collate.rules import NUMPY_RULES, Rules
+from stoker.collate.rules import NUMPY_RULES, RULES, Rules
 from stoker.collate.structure import Path, field_name, field_values, is_container, map_fields
 
 _ONLY_SEQUENCES = (
@@ -267,9 +267,7 @@ def _rules_for(batch: Sequence[Any]) -> Rules:
     given_tensors = torch_is_loaded() and len(batch) > 0 and _holds_tensor(batch[0])
     if not (given_tensors or context.current.get().tensors):
         return NUMPY_RULES
-    from stoker.adapters.torch.collation import TENSOR_RULES
-
-    return TENSOR_RULES
+    return RULES.get("torch.Tensor") or NUMPY_RULES
 
 
 def _item_bytes(value: Any, dtype: np.dtype[Any], path: Path) -> bytes:

@@ -30,7 +30,7 @@ class Padded(_Pair):
         mask: Any = True
         for number, axis in enumerate(axes):
             width = sample_shape[axis]
-            positions = np.arange(width)[:: -1 if self._left else 1].copy()
+            positions: Any = np.arange(width)[:: -1 if self._left else 1].copy()
             positions = lengths.new_tensor(positions) if is_tensor(lengths) else positions
             shape = [width if other == axis else 1 for other in sorted(set(axes))]
             inside = positions < lengths[:, number, None]

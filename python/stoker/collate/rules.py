@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stoker import _core
+from stoker._util.registry import Table
 from stoker._util.tensors import is_tensor
 from stoker._util.warn import warn
 from stoker.collate.context import current_engine
@@ -81,3 +82,5 @@ def _remedy(sample: Any) -> str:
 
 
 NUMPY_RULES = Rules()
+# The rules that make another library's arrays, by the name of their class.
+RULES: Table[Rules] = Table()

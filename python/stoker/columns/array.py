@@ -14,8 +14,8 @@ from stoker._util.tensors import AnyArray, is_tensor, to_array
 from stoker._util.text import printable
 from stoker.collate.context import PLAIN_ENGINE
 from stoker.columns.array_formats import check_size
-from stoker.columns.base import Column, Leaf, array_leaf, extend_casts
-from stoker.columns.guards import borrow
+from stoker.columns.base import Column, NativeField, array_field, extend_casts
+from stoker.columns.context import ReadContext
 from stoker.columns.parts import BasicIndex, MemoryPart, Part, TensorPart, memmap_behind
 
 
@@ -110,7 +110,7 @@ class Array(Column, NDArrayOperatorsMixin):
     def _build(self) -> tuple[int | None, _core.Table, _core.Column]:
         """Where a tensor's data is now, and the core's table and rows for that place."""
         first = self._parts[0]
-        address = borrow(first.tensor) if isinstance(first, TensorPart) else None
+        address = first.tensor.data_ptr() if isinstance(first, TensorPart) else None
         if self._built is None or self._built[0] != address:
             parts = [part.for_core() for part in self._parts]
             table = _core.Table(
@@ -119,9 +119,20 @@ class Array(Column, NDArrayOperatorsMixin):
             self._built = address, table, _core.Column.rows(table)
         return self._built
 
-    def _leaf(self, tensors: bool) -> Leaf:
-        rows = _core.Column.rows(self._table)
-        return array_leaf(rows, self.dtype, self.ndim - 1, f"rows in {self._place}", tensors)
+    def _table_for(self, context: ReadContext) -> _core.Table:
+        """The table for a plan: of a copy, if the context wants one and this array is small."""
+        first, size = self._parts[0], math.prod(self.shape) * self._stored.itemsize
+        is_copied = size > 0 and first.is_editable and context.reserve_copy(size)
+        if is_copied and context.copies:
+            copy = Array(self._parts, self._stored)._read()
+            return Array([MemoryPart(copy)], copy.dtype, self._casts)._table
+        if isinstance(first, TensorPart):
+            first.report_to(context, is_copied)
+        return self._table
+
+    def _native_field(self, context: ReadContext) -> NativeField:
+        rows, label = _core.Column.rows(self._table_for(context)), f"rows in {self._place}"
+        return array_field(rows, self.dtype, self.ndim - 1, label, context.tensors)
 
     def _read(self) -> AnyArray:
         """A copy of the whole array, however large."""

@@ -1,43 +1,45 @@
-"""What native datasets are made of."""
+"""The base class of columns, and the form in which a column enters a plan."""
 
 import operator
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import NamedTuple, Self, SupportsIndex
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from stoker import _core
-from stoker.columns.guards import Loan
+from stoker._util.tensors import AnyArray, AnyDtype, to_tensor
+from stoker._util.types import SampleFunction
+from stoker.columns.context import ReadContext
+from stoker.columns.guards import RowCheck
 
 
 @dataclass(frozen=True)
-class Leaf:
-    """One field of a dataset's samples, as the core makes it."""
+class NativeField:
+    """One field of a dataset's samples, which the core makes without Python."""
 
     column: _core.Column
-    dtype: np.dtype[Any]
+    dtype: AnyDtype
+    # The number of axes of one sample.
     ndim: int
     # What `explain()` calls it.
     label: str
     # What a sample is to Python code, such as "array", "tensor" or "picture".
     form: str = "array"
-    # From the core's array for one sample to what `dataset[i]` would hold.
-    present: Callable[[Any], Any] | None = None
-    # Python code that runs on the presented sample, and why.
-    tail: Callable[[Any], Any] | None = None
-    reason: str | None = None
-    # At the root of a layout: the tensors that its columns read.
-    loans: tuple[Loan, ...] = ()
+    # Turns the core's array for one sample into that form.
+    present: SampleFunction | None = None
+    # Set if the column was made from a copy of a list that the user may edit.
+    is_stale: RowCheck | None = None
 
-    def read(self, row: int, seed: int = 0) -> NDArray[Any]:
+    def read(self, row: int, seed: int = 0) -> AnyArray:
         return self.column.sample(row, self.dtype, seed)
 
-    def finish(self, sample: Any) -> Any:
-        if self.present is not None:
-            sample = self.present(sample)
-        return sample if self.tail is None else self.tail(sample)
+
+class PythonStep(NamedTuple):
+    """Python code that runs on each sample, and why it is not native."""
+
+    function: SampleFunction
+    reason: str
 
 
 class Column:
@@ -47,14 +49,26 @@ class Column:
         raise NotImplementedError
 
     def astype(self, dtype: DTypeLike) -> Self:
-        """The same column, converted to `dtype` while it is copied into each batch."""
+        """The same column, converted while it is copied into each batch.
+
+        Args:
+            dtype: A dtype of real numbers, or bool.
+
+        Raises:
+            TypeError: The column or `dtype` holds anything else, such as text.
+        """
         raise NotImplementedError
 
-    def _leaf(self, tensors: bool) -> Leaf:
-        """The column as it stands now. With `tensors`, Python code is to get tensors from it."""
+    def _native_field(self, context: ReadContext) -> NativeField:
+        """The column as it stands now."""
         raise NotImplementedError
 
-    def _row(self, index: Any) -> int:
+    def _split(self, context: ReadContext) -> tuple[NativeField, PythonStep | None]:
+        """The native part, and the rest. Only a column that holds user code overrides this."""
+        return self._native_field(context), None
+
+    def _row(self, index: SupportsIndex) -> int:
+        """The row that `column[index]` stands for."""
         if not hasattr(index, "__index__"):
             raise TypeError(
                 f"{self!r} takes one integer as its index, not a {type(index).__name__}. "
@@ -66,19 +80,16 @@ class Column:
         return row % len(self)
 
 
-def array_leaf(
-    column: _core.Column, dtype: np.dtype[Any], ndim: int, label: str, tensors: bool
-) -> Leaf:
-    if not (tensors and dtype.kind in "biufc"):
-        return Leaf(column, dtype, ndim, label)
-    from stoker._util.tensors import to_tensor
+def array_field(
+    column: _core.Column, dtype: AnyDtype, ndim: int, label: str, tensors: bool
+) -> NativeField:
+    """A field whose samples are arrays or, with `tensors` and if they hold numbers, tensors."""
+    if tensors and dtype.kind in "biufc":
+        return NativeField(column, dtype, ndim, label, "tensor", to_tensor)
+    return NativeField(column, dtype, ndim, label)
 
-    return Leaf(column, dtype, ndim, label, "tensor", to_tensor)
 
-
-def extend_casts(
-    casts: tuple[str, ...], current: np.dtype[Any], dtype: DTypeLike
-) -> tuple[str, ...]:
+def extend_casts(casts: tuple[str, ...], current: AnyDtype, dtype: DTypeLike) -> tuple[str, ...]:
     """The names of a column's stored dtype and of each one that it is converted to."""
     target = np.dtype(dtype)
     if target.newbyteorder("=") == current:

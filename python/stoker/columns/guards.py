@@ -1,39 +1,95 @@
-"""Keeps track of the tensors whose memory the core reads.
+"""Quick checks that a plan still matches the objects that it was made from.
 
-`share_memory_`, which torch also calls to send a tensor to a spawned process, moves a tensor's
-data, and moves it again after a change of the sharing strategy. Later edits go to the new place, so
-the core must follow.
+Without workers, torch calls `dataset[i]` at each batch, so an edit in mid-epoch shows at once. A
+plan reads the dataset only at `iter()`, and is therefore made again when one of these checks fails.
 """
 
-import contextlib
-from collections.abc import Callable, Iterator
-from contextvars import ContextVar
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeAlias
 
-# A tensor's `data_ptr` method, and what that gave.
-Loan = tuple[Callable[[], int], int]
+import numpy as np
+from numpy.typing import NDArray
 
-_noted: ContextVar[list[Loan]] = ContextVar("loans")
+from stoker import _core
+from stoker._util.registry import has_adapter
+from stoker._util.tensors import is_tensor, to_array
 
+if TYPE_CHECKING:
+    from torch import Tensor
 
-def borrow(tensor: Any) -> int:
-    """Where the tensor's data is now."""
-    address: int = tensor.data_ptr()
-    _noted.get([]).append((tensor.data_ptr, address))
-    return address
+# A function, and what it returned when the plan was made.
+Probe: TypeAlias = tuple[Callable[[], object], object]
+Rows: TypeAlias = NDArray[np.int64]
+# Says whether these rows of a long list, such as a folder's `samples`, have been edited or added.
+# Comparing the whole list would cost more than a batch. It may raise IndexError to say so.
+RowCheck: TypeAlias = Callable[[Rows], bool]
 
-
-@contextlib.contextmanager
-def noting_loans() -> Iterator[list[Loan]]:
-    token = _noted.set([])
-    try:
-        yield _noted.get()
-    finally:
-        _noted.reset(token)
+# An array of more items is data and not a setting, such as a mean.
+_MAX_SETTING_ITEMS = 16
 
 
-def any_moved(loans: tuple[Loan, ...]) -> bool:
-    for locate, address in loans:  # noqa: SIM110 (a generator would double this cost of each batch)
-        if locate() != address:
+class Guards:
+    """The containers and values that planning has read, each with what it held then."""
+
+    def __init__(self) -> None:
+        # Each tensor's `data_ptr` method, and what that gave.
+        self.addresses: list[Probe] = []
+        self._values: list[Probe] = []
+        self._containers = _core.Watch()
+        self._seen: set[int] = set()
+
+    def watch_value(self, probe: Callable[[], object]) -> None:
+        self._values.append((probe, probe()))
+
+    def watch_address(self, tensor: "Tensor") -> None:
+        """`share_memory_` moves a tensor's data, and later edits go to the new place."""
+        self.addresses.append((tensor.data_ptr, tensor.data_ptr()))
+
+    def watch_items(self, container: object) -> None:
+        """Watch which objects a list or a dict holds. Anything else is taken to be immutable."""
+        if isinstance(container, list | dict):
+            self._containers.add(container)
+
+    def watch_settings(self, value: object) -> None:
+        """Watch a transform or a collator, with all the containers and known objects in it."""
+        if id(value) in self._seen:
+            return
+        self._seen.add(id(value))
+        if isinstance(value, list | tuple | dict):
+            self.watch_items(value)
+            for item in value.values() if isinstance(value, dict) else value:
+                self.watch_settings(item)
+        elif isinstance(value, np.ndarray) or is_tensor(value):
+            if np.prod(value.shape) <= _MAX_SETTING_ITEMS:
+                self.watch_value(lambda: repr(value.tolist()))
+        # The user's own objects run as written, and may well change with every sample.
+        elif type(value).__module__.startswith("stoker.") or has_adapter(type(value)):
+            self.watch_settings(getattr(value, "__dict__", None))
+
+    def has_tensor_moved(self) -> bool:
+        return _any_changed(self.addresses)
+
+    def has_any_failed(self) -> bool:
+        return self._containers.has_changed() or _any_changed(self._values + self.addresses)
+
+
+def _any_changed(probes: list[Probe]) -> bool:
+    for probe, value in probes:  # noqa: SIM110 (a generator would double this cost of each batch)
+        if probe() != value:
             return True
     return False
+
+
+def integers_check(source: object, values: Rows) -> RowCheck:
+    """The check that a list, an array or a tensor of integers still holds `values`."""
+
+    def differs(rows: Rows) -> bool:
+        if type(source) is list:
+            current = _core.pick_integers(source, rows)
+        else:
+            current = (to_array(source) if is_tensor(source) else np.asarray(source))[rows].astype(
+                np.int64, copy=False
+            )
+        return current is None or current.tobytes() != values[rows].tobytes()
+
+    return differs

@@ -2,23 +2,26 @@
 
 import copy
 import os
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
+from PIL import Image
 
 from stoker import _core
-from stoker._util.tensors import is_tensor
+from stoker._util.tensors import is_tensor, torch_is_loaded
+from stoker._util.types import SampleFunction
 from stoker.columns.array import Array
 from stoker.columns.array_files import as_array_column
-from stoker.columns.base import Column, Leaf, array_leaf, extend_casts
+from stoker.columns.base import Column, NativeField, PythonStep, array_field, extend_casts
+from stoker.columns.context import ReadContext
 from stoker.columns.decoding import make_decoder
 from stoker.columns.metadata import picture_with_metadata
 from stoker.columns.sequences import Ragged
-from stoker.datasets.vision import Transform
 from stoker.samplers.generator import draw_seed
-from stoker.transforms.lowering import lower
+from stoker.transforms.lowering import Lowered, lower
 
 Pictures = _core.PathList | Ragged | Array
 _MODES_BY_CHANNELS = {(): "L", (1,): "L", (3,): "RGB", (4,): "RGBA"}
@@ -35,10 +38,13 @@ class Images(Column):
         exif_orientation: Turn each picture upright as its EXIF tag says.
     """
 
+    # False leaves random steps to Python, where they draw from their own library's generator.
+    _native_draws = True
+
     def __init__(
         self,
         source: Any,
-        transform: Transform = None,
+        transform: SampleFunction | None = None,
         *,
         mode: str | None = None,
         exif_orientation: bool = False,
@@ -63,19 +69,20 @@ class Images(Column):
         extend_casts((), np.dtype(np.uint8), dtype)
         converted = copy.copy(self)
         converted._dtypes = (*self._dtypes, np.dtype(dtype))
-        converted._leaf(tensors=False)
+        converted._lower(ReadContext())
         return converted
 
     def __getitem__(self, index: int) -> Any:
         row = self._row(index)
-        leaf, is_random = self._lower(tensors=False, alone=True)
+        field, lowered = self._lower(ReadContext(), alone=True)
         try:
-            picture = leaf.read(row, draw_seed() if is_random else 0)
+            picture = field.read(row, draw_seed() if lowered.is_random else 0)
         except OSError as error:
             if isinstance(self.source, _core.PathList):
                 error.path = self.source[row]  # type: ignore[attr-defined]
             raise
-        return leaf.finish(picture)
+        sample = picture if field.present is None else field.present(picture)
+        return sample if lowered.rest is None else lowered.rest(sample)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -94,18 +101,29 @@ class Images(Column):
             and not self.exif_orientation
         )
 
-    def _leaf(self, tensors: bool) -> Leaf:
-        return self._lower(tensors)[0]
+    def _split(self, context: ReadContext) -> tuple[NativeField, PythonStep | None]:
+        # All that `_lower` reads, other than this column's attributes.
+        context.guards.watch_settings(self.transform)
+        context.guards.watch_value(lambda: Image.MAX_IMAGE_PIXELS)
+        if torch_is_loaded():
+            context.guards.watch_value(sys.modules["torch"].get_default_dtype)
+        field, lowered = self._lower(context)
+        return field, None if lowered.rest is None else PythonStep(
+            lowered.rest, str(lowered.reason)
+        )
 
-    def _lower(self, tensors: bool, alone: bool = False) -> tuple[Leaf, bool]:
-        """The leaf, and whether it draws random numbers. An `alone` sample joins no batch."""
-        lowered = lower(self.transform, self.mode, tensors=tensors)
+    def _lower(self, context: ReadContext, alone: bool = False) -> tuple[NativeField, Lowered]:
+        """The native steps as a field, and the transform's split. `alone` is for `dataset[i]`."""
+        tensors = context.tensors
+        lowered = lower(self.transform, self.mode, tensors=tensors, draws=self._native_draws)
         dtype = lowered.dtype
         casts: tuple[str, ...] = ()
         for target in self._dtypes:
             casts, dtype = extend_casts(casts, dtype, target), target.newbyteorder("=")
         source = self.source
-        pictures = source if isinstance(source, _core.PathList) else source._leaf(False).column
+        pictures = (
+            source if isinstance(source, _core.PathList) else source._native_field(context).column
+        )
         column, ndim = _core.Column.images(
             pictures, make_decoder(self.mode, self.exif_orientation), lowered.pipeline, casts
         )
@@ -115,14 +133,12 @@ class Images(Column):
             goes_straight_to_python = lowered.pipeline.is_empty and (alone or lowered.rest)
             if goes_straight_to_python and self._has_metadata:
                 column, ndim, present = _core.with_paths(column), 1, picture_with_metadata
-            leaf = Leaf(
-                column, dtype, ndim, "pictures", form, present, lowered.rest, lowered.reason
-            )
+            field = NativeField(column, dtype, ndim, "pictures", form, present)
         elif lowered.rest is None:
-            leaf = array_leaf(column, dtype, ndim, "pictures", tensors or lowered.is_tensor)
+            field = array_field(column, dtype, ndim, "pictures", tensors or lowered.is_tensor)
         else:
             raise TypeError(f"astype needs a native transform, but {lowered.reason}")
-        return leaf, lowered.is_random
+        return field, lowered
 
 
 def relocated(paths: _core.PathList) -> _core.PathList:

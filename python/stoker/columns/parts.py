@@ -1,5 +1,6 @@
 """The storage of one shard of an array: a stretch of a mapped file, an array or a tensor."""
 
+import ctypes
 import dataclasses
 import functools
 import mmap
@@ -11,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stoker import _core
-from stoker._util.tensors import AnyDtype
+from stoker._util.tensors import AnyArray, AnyDtype, is_tensor
 from stoker._util.text import printable
+from stoker.columns.context import ReadContext
 from stoker.columns.file_identity import (
     FileIdentity,
     file_changed,
@@ -60,6 +62,10 @@ def _map_version(path: str, given_path: str, version: tuple[int, int] | None) ->
     return MappedFile(mapping, given_path)
 
 
+# What the shared memory of multiprocessing comes as.
+_SHARED_BUFFERS = (mmap.mmap, ctypes.Array)
+
+
 @dataclasses.dataclass(frozen=True)
 class FilePart:
     """A strided view of a file that `open_array` has mapped."""
@@ -68,6 +74,9 @@ class FilePart:
     offset: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
+
+    # Whether the loop can edit the part in a way that a forked worker would not see.
+    is_editable = False
 
     @property
     def mapping(self) -> _core.Mapping:
@@ -134,17 +143,22 @@ def _address(array: NDArray[Any]) -> int:
     return address
 
 
-def memmap_behind(array: NDArray[Any]) -> "np.memmap[Any, Any] | None":
-    """The memmap that was made from the file. Views of it keep its `offset`, wrongly for them."""
+def _root_array(array: AnyArray) -> AnyArray:
+    """The array that this one is a view of, however indirectly."""
     while True:
         base: Any = array.base
         if not isinstance(base, np.ndarray):
             # The stride tricks put an object of their own in between, and so does a buffer.
             base = base.obj if isinstance(base, memoryview) else getattr(base, "base", None)
         if not isinstance(base, np.ndarray):
-            break
+            return array
         array = base
-    return array if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap) else None
+
+
+def memmap_behind(array: AnyArray) -> "np.memmap[Any, Any] | None":
+    """The memmap that was made from the file. Views of it keep its `offset`, wrongly for them."""
+    root = _root_array(array)
+    return root if isinstance(root, np.memmap) and isinstance(root.base, mmap.mmap) else None
 
 
 class MemoryPart:
@@ -165,6 +179,17 @@ class MemoryPart:
             return None, _address(self.array), self.shape, self.array.strides
         offset = self._backing.offset + _address(self.array) - self._backing.address
         return self.path, offset, self.shape, self.array.strides
+
+    @property
+    def is_editable(self) -> bool:
+        if self._memmap is not None:
+            return self._memmap.mode == "c"
+        root = _root_array(self.array)
+        owner = root.base.obj if isinstance(root.base, memoryview) else root.base
+        is_shared = isinstance(owner, _SHARED_BUFFERS) or (
+            is_tensor(owner) and owner.untyped_storage().is_shared()
+        )
+        return not is_shared and (root.flags.writeable or self.array.flags.writeable)
 
     def for_core(self) -> tuple[Any, ...]:
         if self._backing is not None:
@@ -263,6 +288,21 @@ class TensorPart:
 
     def for_core(self) -> tuple[Any, ...]:
         return self.array, False
+
+    @property
+    def is_editable(self) -> bool:
+        return not self.tensor.is_shared()
+
+    def report_to(self, context: ReadContext, is_copied: bool) -> None:
+        """Tell a plan that it reads memory which `share_memory_` could move."""
+        from stoker.columns.tensor_storage import CAN_OUTLAST_SHARING
+
+        context.guards.watch_address(self.tensor)
+        if not (is_copied or CAN_OUTLAST_SHARING):
+            context.unsafe_to_read_ahead = (
+                "a large or shared tensor is read in worker processes, since with this version of "
+                "torch share_memory_() would free its memory under stoker's threads"
+            )
 
     def view(self, index: BasicIndex) -> "TensorPart":
         return TensorPart(self.tensor, (*self._indices, index))

@@ -14,7 +14,8 @@ from stoker._util.exact import exact_array, exact_cast
 from stoker._util.tensors import AnyArray
 from stoker.columns.array import Array
 from stoker.columns.array_files import PathLike, absolute_path, as_array_column, save_array
-from stoker.columns.base import Column, Leaf, array_leaf
+from stoker.columns.base import Column, NativeField, array_field
+from stoker.columns.context import ReadContext
 
 # Offsets are checked in pieces, since they too may be larger than memory.
 _OFFSETS_CHECKED_AT_ONCE = 1 << 20
@@ -34,7 +35,7 @@ class _Runs(Column):
         return converted
 
     def __getitem__(self, index: int) -> NDArray[Any]:
-        return self._leaf(tensors=False).read(self._row(index))
+        return self._native_field(ReadContext()).read(self._row(index))
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {len(self)} samples over {self.values!r}>"
@@ -56,10 +57,14 @@ class Windows(_Runs):
     def __len__(self) -> int:
         return (len(self.values) - self.length) // self.stride + 1
 
-    def _leaf(self, tensors: bool) -> Leaf:
-        column = _core.Column.windows(self.values._table, self.length, self.stride)
-        return array_leaf(
-            column, self.dtype, self.values.ndim, f"windows in {self.values._place}", tensors
+    def _native_field(self, context: ReadContext) -> NativeField:
+        column = _core.Column.windows(self.values._table_for(context), self.length, self.stride)
+        return array_field(
+            column,
+            self.dtype,
+            self.values.ndim,
+            f"windows in {self.values._place}",
+            context.tensors,
         )
 
 
@@ -127,10 +132,16 @@ class Ragged(_Runs):
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def _leaf(self, tensors: bool) -> Leaf:
-        column = _core.Column.ragged(self.values._table, self.offsets._table)
-        return array_leaf(
-            column, self.dtype, self.values.ndim, f"sequences in {self.values._place}", tensors
+    def _native_field(self, context: ReadContext) -> NativeField:
+        column = _core.Column.ragged(
+            self.values._table_for(context), self.offsets._table_for(context)
+        )
+        return array_field(
+            column,
+            self.dtype,
+            self.values.ndim,
+            f"sequences in {self.values._place}",
+            context.tensors,
         )
 
     def _check_offsets(self) -> None:

@@ -7,26 +7,35 @@ memory with them.
 
 import functools
 import weakref
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from stoker._util.tensors import to_bits
-from stoker.adapters.torch import private
+from stoker._util.tensors import AnyArray, to_bits
 
 Storage = torch.UntypedStorage
 
+# The private methods that move a storage to shared memory, each with the one that allocates there.
+_SHARING_METHODS = {
+    "_share_fd_cpu_": "_new_using_fd_cpu",
+    "_share_filename_cpu_": "_new_using_filename_cpu",
+}
+# False for an older torch. No thread may then read a tensor while the training loop runs.
+CAN_OUTLAST_SHARING = all(
+    hasattr(Storage, name)
+    for name in ("_swap_data_ptr_", "_get_shared_fd", *_SHARING_METHODS, *_SHARING_METHODS.values())
+)
+
 
 class _Lease:
-    """Lives as long as any of a storage's arrays."""
+    """Overrides a storage's sharing methods for as long as any array on its memory lives."""
 
     def __init__(self, storage: Storage) -> None:
         vacated: list[Storage] = []
         hooks = {
             method: functools.partial(_share, storage, method, allocator, vacated)
-            for method, allocator in private.SHARING_METHODS.items()
+            for method, allocator in _SHARING_METHODS.items()
         }
         vars(storage).update(hooks)
         weakref.finalize(self, _unhook, storage, hooks)
@@ -36,9 +45,9 @@ class _Lease:
 _leases: weakref.WeakValueDictionary[int, _Lease] = weakref.WeakValueDictionary()
 
 
-def lasting_array(tensor: torch.Tensor) -> NDArray[Any]:
+def lasting_array(tensor: torch.Tensor) -> AnyArray:
     """As `to_bits`. After a move it has the values that the tensor had then."""
-    if not private.CAN_OUTLAST_SHARING:
+    if not CAN_OUTLAST_SHARING:
         return to_bits(tensor)
     storage = tensor.untyped_storage()
     lease = _leases.get(id(storage)) or _leases.setdefault(id(storage), _Lease(storage))
@@ -50,17 +59,28 @@ def lasting_array(tensor: torch.Tensor) -> NDArray[Any]:
     return array
 
 
-def _share(storage: Storage, method: str, allocator: str, vacated: list[Storage]) -> Any:
-    if private.shared_by(storage) != method and storage.nbytes():
+def _shared_by(storage: Storage) -> str | None:
+    """The one of `_SHARING_METHODS` that would leave the storage where it is."""
+    if not storage.is_shared():
+        return None
+    try:
+        storage._get_shared_fd()  # type: ignore[attr-defined]
+    except RuntimeError:
+        return "_share_filename_cpu_"
+    return "_share_fd_cpu_"
+
+
+def _share(storage: Storage, method: str, allocator: str, vacated: list[Storage]) -> object:
+    if _shared_by(storage) != method and storage.nbytes():
         other = getattr(Storage, allocator)(storage.nbytes()).copy_(storage)
         # Another thread may have made the move during the copy.
-        if private.shared_by(storage) != method:
-            private.swap_memory(storage, other)
+        if _shared_by(storage) != method:
+            storage._swap_data_ptr_(other)  # type: ignore[attr-defined]
             vacated.append(other)
     return getattr(Storage, method)(storage)
 
 
-def _unhook(storage: Storage, hooks: dict[str, Any]) -> None:
+def _unhook(storage: Storage, hooks: Mapping[str, object]) -> None:
     for method, hook in hooks.items():
         if vars(storage).get(method) is hook:
             del vars(storage)[method]

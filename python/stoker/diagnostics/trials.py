@@ -136,7 +136,7 @@ def _attributes_restored(dataset: Any) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _generators_restored() -> Iterator[None]:
-    sources = [generators.global_generator()]
+    sources: list[Any] = [generators.global_generator()]
     if torch_is_loaded():
         import torch
 

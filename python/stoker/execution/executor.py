@@ -1,16 +1,18 @@
-"""Where batches are made. All executors take tasks in and give outcomes out, in order."""
+"""What all executors have in common: they take an epoch's tasks and give its batches, in order."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
+from stoker.execution.fetch.choose import Start
 from stoker.execution.fetch.result import FetchResult, Timings
-from stoker.plan.planner import Plan
+from stoker.plan.plan import Plan
 from stoker.plan.settings import Settings
 from stoker.plan.tasks import Tasks
+from stoker.samplers.seeding import salted, seeding_hook_rank
 
 
 class EpochRun(NamedTuple):
-    """One epoch's work."""
+    """All that an executor needs to run one epoch."""
 
     settings: Settings
     plan: Plan
@@ -18,16 +20,22 @@ class EpochRun(NamedTuple):
     tasks: Tasks | None
     # torch's `base_seed`, and how many epochs persistent workers have run since it was drawn.
     key: tuple[int, int]
-    # For a resumed epoch: whose turn is first, and each worker's `start` for `make_fetcher`.
+    # For a resumed epoch: whose turn is first, and where each worker starts.
     first_worker: int = 0
-    starts: Sequence[Any] | None = None
+    starts: Sequence[Start] | None = None
 
-    def start_of(self, worker: int) -> Any:
+    @property
+    def stream_key(self) -> tuple[int, int]:
+        """The key of native augmentation: `key`, and the rank if a seeding hook folds that in."""
+        hook = self.settings.spec.worker_init_fn if self.settings.num_workers else None
+        return salted(self.key[0], seeding_hook_rank(hook) or 0), self.key[1]
+
+    def start_of(self, worker: int) -> Start:
         return None if self.starts is None else self.starts[worker]
 
 
 class Executor(Protocol):
-    # How many tasks `next` has answered, with an outcome or with that task's exception.
+    # How many tasks `next` has answered, with a result or with that task's exception.
     answered: int
 
     def next(self) -> FetchResult:
@@ -41,3 +49,8 @@ class Executor(Protocol):
 
     def close(self) -> None:
         """Stop the epoch's work. May be called twice, and from a finaliser."""
+
+
+def timeout_message(seconds: float) -> str:
+    """In torch's words, since scripts search for them."""
+    return f"DataLoader timed out after {seconds} seconds"

@@ -12,20 +12,20 @@ from stoker.plan.tasks import Task
 
 class InlineExecutor:
     def __init__(self, run: EpochRun, engine: _core.Engine) -> None:
-        spec, layout, tasks = run.settings.spec, run.plan.layout, run.tasks
+        spec, tasks = run.settings.spec, run.tasks
         self.answered = 0
-        self._fetcher = make_fetcher(spec, layout, engine, run.key, run.start_of(0))
+        self._fetcher = make_fetcher(spec, run.plan, engine, run.stream_key, run.start_of(0))
         self._tasks: Iterator[Task] = itertools.repeat(Task(0, None)) if tasks is None else tasks
 
     def next(self) -> FetchResult:
         task = next(self._tasks)
         try:
-            outcome = self._fetcher.fetch(task)
+            result = self._fetcher.fetch(task)
         except Exception:
             self.answered += 1
             raise
         self.answered += 1
-        return outcome
+        return result
 
     def take_times(self) -> Timings:
         return self._fetcher.take_times()

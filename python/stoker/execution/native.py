@@ -1,12 +1,13 @@
-"""Makes batches on the core's threads, ahead of the loop."""
+"""Makes batches on the core's threads: ahead of the loop or, without workers, when asked."""
 
 from collections import deque
 from typing import NamedTuple
 
 from stoker import _core
-from stoker.execution.executor import EpochRun
+from stoker.execution.executor import EpochRun, timeout_message
 from stoker.execution.fetch.native import NativeFetcher
 from stoker.execution.fetch.result import FetchResult, Timings
+from stoker.plan.planner import check_native
 from stoker.plan.tasks import Task
 
 # Threads share each batch, so more of them need no more look-ahead than torch has for two workers.
@@ -14,40 +15,42 @@ _WORKERS_WORTH_OF_LOOK_AHEAD = 2
 
 
 class _ForPython(NamedTuple):
-    """A task whose indices are not integers."""
+    """A task that the core could not take."""
 
     task: Task
 
 
 class NativeExecutor:
     def __init__(self, run: EpochRun, engine: _core.Engine) -> None:
-        settings, plan, tasks, key, *_ = run
+        settings, tasks, workers = run.settings, run.tasks, run.settings.num_workers
+        assert tasks is not None
+        depth = settings.prefetch_factor * min(workers, _WORKERS_WORTH_OF_LOOK_AHEAD)
         self.answered = 0
-        assert plan.layout is not None and tasks is not None
-        depth = settings.prefetch_factor * min(settings.num_workers, _WORKERS_WORTH_OF_LOOK_AHEAD)
-        self._fetcher = NativeFetcher(settings.spec, plan.layout, engine, key, depth)
+        self._fetcher = NativeFetcher(
+            settings.spec, run.plan, engine, run.stream_key, follows_edits=not workers, depth=depth
+        )
         self._next_task = tasks.__next__
-        self._batched = settings.spec.batched
         # Built-in samplers are pulled as far as torch pulls them, which leaves their generator in
         # the same state after an early `break`. Only `depth` of those tasks are worked on.
-        self._lead = settings.prefetch_factor * settings.num_workers if tasks.is_native else depth
+        self._lead = settings.prefetch_factor * workers if tasks.is_native else depth
         # A bare task is in the core's queue. A sampler's exception waits for its turn.
         self._pending: deque[Task | _ForPython | Exception] = deque()
         self._timeout = settings.timeout
-        self._strict = settings.worker_mode == "native"
+        self._refuses_python = settings.worker_mode == "native"
+        self._reads_tensors_ahead = bool(workers and run.plan.context.guards.addresses)
         self._exhausted = False
         self._pull(self._lead)
 
     def next(self) -> FetchResult:
         pending, fetcher = self._pending, self._fetcher
-        if fetcher.loans and fetcher.follow_tensors():
-            for task in self._queued():
-                self._submit(task)
+        if self._reads_tensors_ahead and fetcher.refresh(None):
+            for queued in self._queued():
+                fetcher.submit(queued)
         if not pending:
             self._pull(1)
             if not pending:
                 raise StopIteration
-        if type(pending[0]) is not Task:
+        if type(task := pending[0]) is not Task:
             return self._next_in_python()
         try:
             delivery = fetcher.queue.take(self._timeout)
@@ -57,9 +60,9 @@ class NativeExecutor:
                 self._advance()
             raise
         if delivery is None:
-            raise RuntimeError(f"the loader timed out after {self._timeout} seconds")
+            raise RuntimeError(timeout_message(self._timeout))
         self._advance()
-        return fetcher.complete(delivery)
+        return fetcher.finish(delivery, task)
 
     def take_times(self) -> Timings:
         return self._fetcher.take_times()
@@ -74,7 +77,7 @@ class NativeExecutor:
             self._pull(self._lead)
 
     def _pull(self, wanted: int) -> None:
-        pending = self._pending
+        pending, fetcher = self._pending, self._fetcher
         while len(pending) < wanted and not self._exhausted:
             try:
                 task = self._next_task()
@@ -83,11 +86,9 @@ class NativeExecutor:
             except Exception as error:
                 pending.append(error)
             else:
-                pending.append(task if self._submit(task) else _ForPython(task))
-
-    def _submit(self, task: Task) -> bool:
-        position, indices = task
-        return self._fetcher.queue.submit(indices if self._batched else (indices,), position)
+                if not self._lead and fetcher.refresh(task) and self._refuses_python:
+                    check_native(fetcher.plan.reasons)
+                pending.append(task if fetcher.submit(task) else _ForPython(task))
 
     def _queued(self) -> list[Task]:
         return [task for task in self._pending if type(task) is Task]
@@ -97,10 +98,9 @@ class NativeExecutor:
         if isinstance(oldest, Exception):
             raise oldest
         assert isinstance(oldest, _ForPython)
-        task = oldest.task
         self.answered += 1
-        if self._strict:
+        if self._refuses_python:
             raise ValueError(
-                f"worker_mode='native' needs integer indices, not {task.indices!r:.100}"
+                f"worker_mode='native' needs integer indices, not {oldest.task.indices!r:.100}"
             )
-        return self._fetcher.fetch_in_python(task)
+        return self._fetcher.fetch_in_python(oldest.task)

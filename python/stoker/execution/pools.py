@@ -1,4 +1,4 @@
-"""Python workers, which may outlive an epoch."""
+"""Starts a pool of Python workers, runs epochs on it, and replaces it if it breaks."""
 
 from multiprocessing.util import Finalize
 
@@ -6,55 +6,52 @@ from stoker import _core
 from stoker.execution.executor import EpochRun, Executor
 from stoker.execution.processes.pool import ProcessPool
 from stoker.execution.threads import ThreadPool
-from stoker.execution.workers.executor import Schedule
-from stoker.execution.workers.pool import Begin, Carryover, WorkerPool
+from stoker.execution.workers.executor import WorkerExecutor
+from stoker.execution.workers.pool import BeginEpoch, Carryover, WorkerPool
 
 # Any priority makes multiprocessing run a finaliser at exit, before it joins its children.
 _EXIT_PRIORITY = 10
 
 
-class Workers:
-    """They end with their epoch or, if they are persistent, when this object dies."""
+class PoolOwner:
+    """The workers end with their epoch or, if they are persistent, when this object dies."""
 
-    def __init__(
-        self, run: EpochRun, carryover: Carryover, engine: _core.Engine | None = None
-    ) -> None:
-        """They are threads that share `engine`, or without one processes, which make their own."""
+    def __init__(self, run: EpochRun, carryover: Carryover, engine: _core.Engine | None) -> None:
+        """They are threads that share `engine` or, without one, processes that make their own."""
         self._carryover = carryover
         self._engine = engine
         self._has_run = False
-        is_persistent = run.settings.persistent_workers
-        self._hire(run if is_persistent else _with_new_seeds(run))
+        self._start(run if run.settings.persistent_workers else _with_new_seeds(run))
 
     def run(self, run: EpochRun) -> Executor:
         """Begin an epoch, and abandon the previous one."""
-        if self._has_run and not self._crew.is_sound():
-            self._dismiss()
-            self._hire(_with_new_seeds(run))
+        if self._has_run and not self._pool.is_healthy():
+            self.stop()
+            self._start(_with_new_seeds(run))
         self._has_run = True
-        crew = self._crew
-        crew.in_flux = True
+        pool = self._pool
+        pool.is_updating = True
         try:
-            crew.abandon_tasks()
-            for worker in range(crew.size):
-                begin = Begin(run.key, run.start_of(worker))
-                crew.send(worker, crew.pack(worker, begin))
-            schedule = Schedule(run, crew, self._carryover, owner=self)
+            pool.abandon_tasks()
+            for worker in range(pool.size):
+                begin = BeginEpoch(run.stream_key, run.start_of(worker), run.plan)
+                pool.send(worker, pool.pack(worker, begin))
+            executor = WorkerExecutor(run, pool, self._carryover, owner=self)
         except BaseException:
-            self._dismiss()
+            self.stop()
             raise
-        crew.in_flux = False
-        return schedule
+        pool.is_updating = False
+        return executor
 
-    def _hire(self, run: EpochRun) -> None:
-        crew: WorkerPool = (
+    def _start(self, run: EpochRun) -> None:
+        pool: WorkerPool = (
             ProcessPool(run, self._carryover)
             if self._engine is None
             else ThreadPool(run, self._engine)
         )
-        self._dismiss = Finalize(self, crew.stop, exitpriority=_EXIT_PRIORITY)
-        # Last, so that Ctrl-C cannot leave a crew in use that nothing dismisses.
-        self._crew = crew
+        self.stop = Finalize(self, pool.stop, exitpriority=_EXIT_PRIORITY)
+        # Last, so that Ctrl-C cannot leave a pool in use that nothing will stop.
+        self._pool = pool
 
 
 def _with_new_seeds(run: EpochRun) -> EpochRun:

@@ -10,15 +10,14 @@ import threading
 from collections import deque
 from queue import Empty, SimpleQueue
 from time import monotonic
-from typing import Any
 
 from stoker import _core
 from stoker._util.worker_info import WorkerInfo, enter_worker_thread
 from stoker.datasets.base import is_iterable
 from stoker.execution.executor import EpochRun
 from stoker.execution.fetch.result import FetchResult
-from stoker.execution.workers.errors import raise_with_story, story_of
-from stoker.execution.workers.pool import Begin, Reply, WorkerPool
+from stoker.execution.workers.errors import describe_origin, raise_with_details
+from stoker.execution.workers.pool import BeginEpoch, Reply, Request, WorkerPool
 from stoker.execution.workers.worker import Worker
 from stoker.plan.settings import FetchSpec
 from stoker.plan.tasks import Task
@@ -30,16 +29,17 @@ class ThreadPool(WorkerPool):
         spec = run.settings.spec
         self._plan = run.plan
         self._engine = engine
-        self._inboxes: list[SimpleQueue[Begin | Task | None]] = []
+        self._inboxes: list[SimpleQueue[Request]] = []
         # Replies do not go through the queue: a Ctrl-C just after `get` would lose one.
         self._arrivals: deque[tuple[int, Reply]] = deque()
-        self._bell: SimpleQueue[None] = SimpleQueue()
+        # Gets an item whenever there is a new arrival or a death.
+        self._wakeups: SimpleQueue[None] = SimpleQueue()
         self._death: tuple[int, str] | None = None
         self._threads: list[threading.Thread] = []
         try:
             for worker in range(self.size):
-                self._add(worker, _own_work(spec), run.key[0] + worker)
-            _start_aside(self._threads)
+                self._add(worker, _own_spec(spec), run.key[0] + worker)
+            _start_from_bare_thread(self._threads)
         except BaseException:
             self.stop()
             raise
@@ -47,13 +47,13 @@ class ThreadPool(WorkerPool):
     def wait(self, worker: int | None, seconds: float) -> bool:
         if not self._arrivals:
             with contextlib.suppress(Empty):
-                self._bell.get(timeout=seconds)
-        while not self._bell.empty():
-            self._bell.get()
-        self.in_flux = True
+                self._wakeups.get(timeout=seconds)
+        while not self._wakeups.empty():
+            self._wakeups.get()
+        self.is_updating = True
         while self._arrivals:
-            self._file(*self._arrivals.popleft())
-        self.in_flux = False
+            self._store_reply(*self._arrivals.popleft())
+        self.is_updating = False
         return self._death is None
 
     def find_dead(self) -> tuple[int, str] | None:
@@ -61,10 +61,10 @@ class ThreadPool(WorkerPool):
             self.wait(None, 0)
         return self._death
 
-    def pack(self, worker: int, order: Begin | Task | None) -> Any:
-        return order
+    def pack(self, worker: int, request: Request) -> Request:
+        return request
 
-    def send(self, worker: int, packed: Any) -> None:
+    def send(self, worker: int, packed: Request) -> None:
         self._inboxes[worker].put(packed)
 
     def _stop(self, grace: float) -> None:
@@ -89,24 +89,27 @@ class ThreadPool(WorkerPool):
         enter_worker_thread(info)
         inbox = self._inboxes[info.id]
         try:
-            shift = Worker(is_iterable(spec.dataset))
-            with shift.setting_up():
-                shift.set_up(spec, info.id, self._engine, self._plan, owns_dataset=False)
+            worker_state = Worker(info.id, is_stream=is_iterable(spec.dataset), is_process=False)
+            with worker_state.setting_up():
+                worker_state.set_up(spec, self._plan, self._engine)
             while True:
                 message = inbox.get()
                 if self.stopped:
                     return
-                if isinstance(message, Begin):
-                    shift.begin(message)
+                if isinstance(message, BeginEpoch):
+                    worker_state.begin(message)
                 else:
-                    self._arrivals.append((info.id, _reply(shift, info.id, message)))
-                    self._bell.put(None)
+                    self._arrivals.append((info.id, _reply(worker_state, info.id, message)))
+                    self._wakeups.put(None)
         except BaseException as error:
-            self._death = info.id, f"loader worker {info.id} was ended by {error!r}"
-            self._bell.put(None)
+            self._death = (
+                info.id,
+                f"DataLoader worker thread {info.id} exited unexpectedly with {error!r}",
+            )
+            self._wakeups.put(None)
 
 
-def _start_aside(threads: list[threading.Thread]) -> None:
+def _start_from_bare_thread(threads: list[threading.Thread]) -> None:
     """Ctrl-C inside `Thread.start` can leave a lock held that every later thread needs.
 
     Only the main thread gets signals, so a bare thread of its own calls that.
@@ -127,25 +130,25 @@ def _start_aside(threads: list[threading.Thread]) -> None:
         raise error
 
 
-def _reply(shift: Worker, worker: int, task: Task | None) -> Reply:
-    result, times, signs = shift.answer(task)
+def _reply(worker_state: Worker, worker: int, task: Task | None) -> Reply:
+    result, times, findings = worker_state.answer(task)
     if isinstance(result, Exception):
-        throw = functools.partial(_throw, [result], story_of(result, worker, task))
+        throw = functools.partial(_throw, [result], describe_origin(result, worker, task))
         try:
-            return Reply(throw, times, signs)
+            return Reply(throw, times, findings)
         finally:
             # The error's traceback leads to this frame, and the cycle would keep the workers alive.
             del result, throw
-    outcome = result
-    return Reply(None if outcome is None else lambda: outcome, times, signs)
+    batch = result
+    return Reply(None if batch is None else lambda: batch, times, findings)
 
 
-def _throw(errors: list[Exception], story: str) -> FetchResult:
+def _throw(errors: list[Exception], details: str) -> FetchResult:
     """Takes the error out of the list, so that the frames of its traceback do not hold it."""
-    raise_with_story(errors.pop(), story)
+    raise_with_details(errors.pop(), details)
 
 
-def _own_work(spec: FetchSpec) -> FetchSpec:
+def _own_spec(spec: FetchSpec) -> FetchSpec:
     """A stream gets a shallow copy if a hook may give it its share, or it is its own iterator."""
     dataset = spec.dataset
     if is_iterable(dataset) and (spec.worker_init_fn or hasattr(type(dataset), "__next__")):

@@ -1,30 +1,69 @@
-"""What the loaders of both faces have beyond torch's."""
+"""What `stoker.DataLoader` and `stoker.torch.DataLoader` have in common beyond torch's loader."""
 
 import copy
-from typing import Self
+from typing import Any, Self
 
 from stoker.execution.fetch.result import BadSample
 from stoker.loader.driver import Driver
 from stoker.loader.stats import Stats
+from stoker.plan.plan import Plan
+from stoker.plan.planner import make_plan
+from stoker.plan.settings import Settings
 
 
 class LoaderBase:
     _driver: Driver
+    # As in torch, the one iterator that persistent workers serve. Clearing it ends them.
+    _iterator: Any = None
 
     @property
     def errors(self) -> list[BadSample]:
         """The `index`, `path` and `cause` of each sample that `on_error` has passed over."""
         return list(self._driver.errors.samples)
 
+    def explain(self) -> Plan:
+        """Say what the next epoch will run natively, what in Python and why, and where.
+
+        It loads nothing, and reads the dataset and its transforms as they are now.
+
+        Returns:
+            The plan, which prints as a tree, and has `native`, `reasons`, `worker_mode` and
+            `workers`.
+
+        Raises:
+            ValueError: `worker_mode` cannot run this dataset.
+
+        Example:
+            >>> import numpy as np, stoker
+            >>> rows = stoker.ArrayDataset(np.ones(8))
+            >>> print(stoker.DataLoader(rows, 4, num_workers=2).explain())
+            Native, on 2 Rust threads, without the GIL
+              tuple
+                native: field sample[0]: rows in memory, float64
+              then: stack
+        """
+        return make_plan(self._settings())
+
     def stats(self) -> Stats:
-        """What the loader has done so far, and whether it holds up the loop. Print it."""
+        """Report what the loader has done so far, and whether it holds up the training loop.
+
+        Returns:
+            The counts and times of all its epochs. They print as a table with a verdict.
+        """
         return self._driver.stats()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_iterator": None}
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
-        # A shared driver would give it the other loader's persistent workers and iterator.
-        vars(twin).update(vars(self), _driver=copy.copy(self._driver))
+        # A shared driver would give it the other loader's persistent workers.
+        vars(twin).update(self.__getstate__(), _driver=copy.copy(self._driver))
         return twin
+
+    def _settings(self) -> Settings:
+        """The loader's arguments as they are now."""
+        raise NotImplementedError
 
     def _new_driver(self) -> Driver:
         return Driver()

@@ -14,7 +14,6 @@ from stoker.datasets.base import is_iterable
 from stoker.loader.base import LoaderBase
 from stoker.loader.iterator import LoaderIterator, count_loader_batches
 from stoker.loader.options import check_options, index_sampler_of, read_settings
-from stoker.plan.planner import Plan, make_plan
 from stoker.plan.settings import Settings
 from stoker.samplers.basic import BatchSampler, SequentialSampler
 from stoker.samplers.random import RandomSampler
@@ -116,16 +115,19 @@ class DataLoader(LoaderBase, Generic[T_co]):
         super().__setattr__(name, value)
 
     def __iter__(self) -> LoaderIterator:
-        return LoaderIterator.begin(self._driver, self._settings())
+        if not (self.persistent_workers and self.num_workers):
+            return LoaderIterator(self._driver, self._settings())
+        if self._iterator is None:
+            self._iterator = LoaderIterator(self._driver, self._settings())
+        else:
+            self._iterator.restart(self._settings())
+        iterator: LoaderIterator = self._iterator
+        return iterator
 
     def __len__(self) -> int:
         return count_loader_batches(
             self.dataset, self.batch_size, self.drop_last, index_sampler_of(self)
         )
-
-    def explain(self) -> Plan:
-        """What the next epoch will run natively, what in Python and why, and where."""
-        return make_plan(self._settings())
 
     def _settings(self) -> Settings:
         return read_settings(self, NUMPY_RULES)

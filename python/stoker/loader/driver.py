@@ -1,26 +1,28 @@
-"""Starts the epochs of a loader of either face, and holds what lasts from one to the next."""
+"""Starts a loader's epochs, and holds what lasts from one to the next."""
 
 import os
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from stoker import _core
-from stoker._util.ranks import rank_cores
+from stoker._util.ranks import is_distributed, rank_cores
 from stoker._util.warn import warn
 from stoker._util.worker_info import get_worker_info
 from stoker.datasets.base import is_iterable
 from stoker.execution.executor import EpochRun, Executor
 from stoker.execution.inline import InlineExecutor
 from stoker.execution.native import NativeExecutor
-from stoker.execution.pools import Workers
+from stoker.execution.pools import PoolOwner
 from stoker.execution.workers.pool import Carryover
 from stoker.loader.error_log import ErrorLog
 from stoker.loader.stats import Counters, Stats
-from stoker.plan.planner import Plan, make_plan, why_no_cache
+from stoker.plan.plan import Plan
+from stoker.plan.planner import make_plan, why_no_cache, with_snapshot
 from stoker.plan.settings import Settings
 from stoker.plan.tasks import Tasks
 from stoker.samplers.generator import draw_seed
+from stoker.samplers.seeding import global_seeds, salted
 
 # Takes the number of threads and the size of the cache.
 EngineMaker = Callable[[int, int], _core.Engine]
@@ -30,38 +32,53 @@ def pooled_engine(threads: int, cache_bytes: int) -> _core.Engine:
     return _core.Engine(threads, cache_bytes=cache_bytes)
 
 
+class RunningIterator(Protocol):
+    def close(self) -> None: ...
+    def collect_times(self) -> None: ...
+
+
 class Driver:
     def __init__(self) -> None:
-        # A face may replace this between epochs, to have batches made in memory of its choice.
+        # A loader may replace this between epochs, to have batches made in memory of its choice.
         self.make_engine: EngineMaker = pooled_engine
         self.errors = ErrorLog()
         self.counters = Counters()
-        # The iterators that are alive.
-        self.epochs: weakref.WeakSet[Any] = weakref.WeakSet()
+        self.iterators: weakref.WeakSet[RunningIterator] = weakref.WeakSet()
         self._process = os.getpid()
         self._engine: _core.Engine | None = None
-        self._engine_recipe: tuple[EngineMaker, int, int] | None = None
+        self._engine_arguments: tuple[EngineMaker, int, int] | None = None
         self._carryover = Carryover()
         self._idle_cache_reason = ""
-        # With persistent workers: the last epoch's key, and the workers if they are Python's.
+        # With persistent workers: the last epoch's key, the workers if they are Python's, and the
+        # id of the iterator that both belong to.
         self._key: tuple[int, int] | None = None
-        self._workers: Workers | None = None
+        self._workers: PoolOwner | None = None
+        self._owner: int | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Threads and processes stay behind.
         return type(self), ()
 
+    def claim_workers(self, iterator: RunningIterator) -> None:
+        """As in torch, each new iterator gets persistent workers and a seed of its own."""
+        if self._owner not in (None, id(iterator)):
+            self._key = self._workers = None
+        self._owner = id(iterator)
+
+    def release_workers(self, iterator: RunningIterator) -> None:
+        if self._owner == id(iterator):
+            self._key = self._workers = self._owner = None
+
     def assign(self, settings: Settings) -> EpochRun:
-        """Plans an epoch, and draws from the generators in torch's order."""
+        """Plan an epoch, and draw from the generators in torch's order."""
         plan = make_plan(settings)
         if self._process != os.getpid():
             self._process, self._engine, self._workers = os.getpid(), None, None
+        tasks = _open_tasks(settings)
         if self._keeps_seed(settings) and self._key is not None:
             key = (self._key[0], self._key[1] + 1)
-            tasks = _open_tasks(settings)
         else:
-            tasks = _open_tasks(settings)
-            key = (draw_seed(settings.generator), 0)
+            key = (_draw_base_seed(settings), 0)
             # With workers torch opens the sampler twice, which shows if `__iter__` draws at once.
             if settings.num_workers and tasks is not None and not tasks.is_native:
                 tasks = _open_tasks(settings)
@@ -72,18 +89,20 @@ class Driver:
         settings, plan = run.settings, run.plan
         self.counters.describe(plan, settings)
         self._warn_if_cache_is_idle(settings, plan)
+        if settings.num_workers and plan.worker_mode != "process":
+            run = run._replace(plan=with_snapshot(plan, settings.spec))
         if plan.worker_mode == "native":
             return NativeExecutor(run, self._engine_for(settings, plan))
         if plan.worker_mode == "inline":
             return InlineExecutor(run, self._engine_for(settings, plan))
         engine = self._engine_for(settings, plan) if plan.worker_mode == "thread" else None
-        workers = self._workers or Workers(run, self._carryover, engine)
+        workers = self._workers or PoolOwner(run, self._carryover, engine)
         self._workers = workers if settings.persistent_workers else None
         return workers.run(run)
 
     def stats(self) -> Stats:
-        for epoch in list(self.epochs):
-            epoch.collect_times()
+        for iterator in list(self.iterators):
+            iterator.collect_times()
         return self.counters.report()
 
     def _keeps_seed(self, settings: Settings) -> bool:
@@ -91,7 +110,7 @@ class Driver:
         return settings.persistent_workers
 
     def _warn_if_cache_is_idle(self, settings: Settings, plan: Plan) -> None:
-        reason = settings.spec.cache_bytes and why_no_cache(settings, plan)
+        reason = settings.spec.cache_bytes and why_no_cache(plan, settings)
         if reason and reason != self._idle_cache_reason:
             self._idle_cache_reason = reason
             warn(f"the cache has no effect: {reason}")
@@ -103,11 +122,18 @@ class Driver:
         else:
             # A loader inside a worker must not take the cores of the other workers.
             threads = settings.num_workers or (1 if get_worker_info() else rank_cores())
-        recipe = self.make_engine, threads, settings.spec.cache_bytes
-        if self._engine is None or self._engine_recipe != recipe:
+        arguments = self.make_engine, threads, settings.spec.cache_bytes
+        if self._engine is None or self._engine_arguments != arguments:
             self._engine = self.make_engine(threads, settings.spec.cache_bytes)
-            self._engine_recipe = recipe
+            self._engine_arguments = arguments
         return self._engine
+
+
+def _draw_base_seed(settings: Settings) -> int:
+    # Without workers, torch's transforms draw from the global generator whatever `generator` is,
+    # and ranks that share the one commonly differ in the other.
+    is_apart = settings.generator is not None and not settings.num_workers and is_distributed()
+    return salted(draw_seed(settings.generator), global_seeds() if is_apart else ())
 
 
 def _open_tasks(settings: Settings) -> Tasks | None:

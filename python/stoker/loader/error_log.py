@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from stoker._util.text import printable
 from stoker._util.warn import warn
 from stoker.execution.fetch.result import BadSample
 
@@ -10,6 +11,8 @@ _MAX_WARNINGS = 10
 
 
 class ErrorLog:
+    """Each bad sample once, over all of a loader's epochs."""
+
     def __init__(self) -> None:
         self.samples: list[BadSample] = []
         self._seen: set[str] = set()
@@ -33,4 +36,4 @@ class ErrorLog:
 
 def _describe(sample: BadSample) -> str:
     place = f" ({sample.path})" if sample.path else ""
-    return f"sample {sample.index}{place}: {sample.cause}"
+    return printable(f"sample {sample.index}{place}: {sample.cause}")

@@ -1,10 +1,11 @@
-"""The iterator of a loader of either face."""
+"""The iterator of a loader."""
 
 import sys
 from collections.abc import Callable
 from time import perf_counter
-from typing import Any, Self
+from typing import NoReturn, Self
 
+from stoker._util.types import AnySampler, Batch, MapDataset
 from stoker.datasets.base import is_iterable
 from stoker.execution.executor import Executor
 from stoker.loader.driver import Driver
@@ -13,40 +14,35 @@ from stoker.samplers.basic import count_batches
 
 
 class LoaderIterator:
-    """One pass over a loader. Dropping it stops its work."""
+    """One pass over a loader. Dropping it stops its work, and its persistent workers."""
 
     _executor: Executor | None = None
+    # The batches delivered in this epoch, under the name that torch's iterator has for it.
+    _num_yielded = 0
 
     def __init__(self, driver: Driver, settings: Settings) -> None:
         self._driver = driver
         self.restart(settings)
-        driver.epochs.add(self)
-
-    @classmethod
-    def begin(cls, driver: Driver, settings: Settings) -> Self:
-        """Persistent workers serve one iterator, which each `iter()` restarts, as in torch."""
-        epoch: Self | None = (
-            next(iter(driver.epochs), None) if settings.persistent_workers else None
-        )
-        if epoch is None:
-            return cls(driver, settings)
-        epoch.restart(settings)
-        return epoch
+        driver.iterators.add(self)
 
     def restart(self, settings: Settings) -> None:
-        started = perf_counter()
+        """Abandon the epoch, and begin the next."""
+        started, driver = perf_counter(), self._driver
         self.close()
-        self._settings = settings
-        run = self._driver.assign(settings)
-        self._executor = self._driver.execute(run)
-        # The schedule of Python workers does it sooner.
-        has_workers = run.plan.worker_mode in ("process", "thread")
-        self._finish = None if has_workers else settings.finish
+        if settings.persistent_workers:
+            driver.claim_workers(self)
+        self._settings, self._num_yielded = settings, 0
+        run = driver.assign(settings)
+        self._executor = driver.execute(run)
+        self._base_seed = run.key[0]
+        # The executor of Python workers pins sooner, on a thread of its own.
+        self._pin = None if run.plan.worker_mode in ("process", "thread") else run.plan.pin
         self._last_delivery = perf_counter()
-        self._driver.counters.elapsed += self._last_delivery - started
-        self._driver.counters.waited += self._last_delivery - started
+        driver.counters.elapsed += self._last_delivery - started
+        driver.counters.waited += self._last_delivery - started
 
     def close(self) -> None:
+        """End the epoch."""
         if self._executor is not None:
             self._executor.close()
             self.collect_times()
@@ -59,9 +55,9 @@ class LoaderIterator:
     def __iter__(self) -> Self:
         return self
 
-    def __next__(self) -> Any:
-        asked, size = perf_counter(), 0
-        while not size:
+    def __next__(self) -> Batch:
+        asked, size = perf_counter(), None
+        while size is None:
             if self._executor is None:
                 raise StopIteration
             try:
@@ -70,17 +66,17 @@ class LoaderIterator:
                 self.close()
                 raise
             if bad:
-                self._driver.errors.record(
-                    bad, self._settings.spec.on_error, self._settings.max_errors
-                )
-        if self._finish is not None:
-            batch = self._finish(batch)
+                settings = self._settings
+                self._driver.errors.record(bad, settings.spec.on_error, settings.max_errors)
+        if self._pin is not None:
+            batch = self._pin.function(batch)
         counters, now = self._driver.counters, perf_counter()
         counters.samples += size
         counters.batches += 1
         counters.waited += now - asked
         counters.elapsed += now - self._last_delivery
         self._last_delivery = now
+        self._num_yielded += 1
         return batch
 
     def __len__(self) -> int:
@@ -93,13 +89,14 @@ class LoaderIterator:
         # By then the workers have been stopped, and the modules may have lost their names.
         if not is_exiting():
             self.close()
+            self._driver.release_workers(self)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> NoReturn:
         raise NotImplementedError("an iterator cannot be pickled: pickle its loader")
 
 
 def count_loader_batches(
-    dataset: Any, batch_size: int | None, drop_last: bool, index_sampler: Any
+    dataset: MapDataset, batch_size: int | None, drop_last: bool, index_sampler: AnySampler
 ) -> int:
     if is_iterable(dataset):
         return count_batches(len(dataset), batch_size or 1, drop_last)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from stoker.execution.fetch.result import Timings
-from stoker.plan.planner import Plan
+from stoker.plan.plan import Plan
 from stoker.plan.settings import Settings
 
 # A loop that waits less than this share of its time gains nothing from a faster loader.

@@ -1,1 +1,1 @@
-"""Decides what runs for a loader, natively or in Python, and where."""
+"""Turns the arguments of a loader into a plan: a tree of fields, then batch steps."""

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from multiprocessing.context import BaseContext
 from typing import Any
 
+from stoker._util.types import AnySampler, Batch
 from stoker.collate.rules import Rules
+from stoker.samplers.generator import AnyGenerator
 
 WORKER_MODES = ("auto", "native", "process", "thread")
 ERROR_POLICIES = ("raise", "skip", "replace")
@@ -12,14 +15,16 @@ ERROR_POLICIES = ("raise", "skip", "replace")
 
 @dataclass(frozen=True)
 class FetchSpec:
-    """What it takes to make batches from indices. A worker process gets this, so it pickles."""
+    """The arguments that turn indices into batches. A worker process gets these, so they pickle."""
 
+    # Map-style or iterable.
     dataset: Any
+    # Whether batches hold arrays or tensors, and how they are collated by default.
     rules: Rules
     # False for `batch_size=None` without a batch sampler: each sample is then a batch.
     batched: bool
-    # None for the face's own default.
-    collate_fn: Callable[[Any], Any] | None
+    # None for the loader's default.
+    collate_fn: Callable[[Batch], Batch] | None
     # For an iterable dataset; otherwise the sampler decides.
     batch_size: int | None
     drop_last: bool
@@ -30,17 +35,19 @@ class FetchSpec:
 
 @dataclass(frozen=True)
 class Settings:
+    """All of a loader's arguments. Those that are not described here mean what they do there."""
+
     spec: FetchSpec
-    # Yields a list of indices for each batch, or single indices if the work is not batched.
-    index_sampler: Any
-    generator: Any
+    # Yields a list of indices for each batch, or single indices if the spec is not batched.
+    index_sampler: AnySampler
+    generator: "AnyGenerator | None"
     num_workers: int
     worker_mode: str
     prefetch_factor: int
     persistent_workers: bool
-    multiprocessing_context: Any
+    multiprocessing_context: BaseContext | None
     timeout: float
     in_order: bool
     max_errors: int | None
-    # Each batch goes through this on its way to the loop, in the loader's process on any thread.
-    finish: Callable[[Any], Any] | None = None
+    # Moves a batch to pinned memory, if that is wanted and possible.
+    pin: Callable[[Batch], Batch] | None = None

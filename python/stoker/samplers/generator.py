@@ -117,6 +117,12 @@ def is_generator(candidate: object) -> TypeGuard[AnyGenerator]:
     return isinstance(candidate, (Generator, getattr(sys.modules.get("torch"), "Generator", ())))
 
 
+def is_global(candidate: object) -> bool:
+    """Whether this is stoker's or torch's global generator."""
+    torchs = getattr(sys.modules.get("torch"), "default_generator", None)
+    return candidate is _Global.generator or candidate is torchs
+
+
 def _resolve(generator: "AnyGenerator | None") -> AnyGenerator:
     if generator is None:
         return global_generator()

@@ -5,7 +5,7 @@ draw from the generator when torch would, which keeps later draws from it the sa
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,19 +66,6 @@ def random(sampler: Any) -> Blocks:
         yield block
 
 
-def subset(sampler: Any) -> Blocks | None:
-    """None unless the indices are plain integers."""
-    indices = sampler.indices
-    if type(indices) is np.ndarray:
-        plain = indices.dtype == np.int64 and indices.ndim == 1
-    else:
-        plain = type(indices) in (list, tuple, range) and set(map(type, indices)) <= {int}
-    if not plain:
-        return None
-    table = np.asarray(indices, np.int64)
-    return (table[block] for block in shuffled(len(table), sampler.generator))
-
-
 def weighted(sampler: Any) -> Blocks:
     weights = np.asarray(sampler.weights, np.float64, order="C")
     with twister_of(sampler.generator) as twister:
@@ -108,24 +95,38 @@ def every_nth(blocks: Blocks, start: int, stop: int, step: int) -> Blocks:
 
 
 def distributed(sampler: Any) -> Blocks:
-    order = distributed_order(len(sampler.dataset), sampler.shuffle, sampler.seed + sampler.epoch)
+    length, total = len(sampler.dataset), sampler.total_size
+    if length < total if sampler.drop_last else length > total:
+        # AssertionError, as in torch.
+        raise AssertionError(
+            f"the dataset has {length} samples, but had about {total} when its DistributedSampler "
+            "was made: make a new sampler"
+        )
+    order = distributed_order(length, sampler.shuffle, sampler.seed + sampler.epoch)
     return every_nth(order, sampler.rank, sampler.total_size, sampler.num_replicas)
 
 
-def batched(blocks: Blocks, batch_size: int, drop_last: bool) -> Blocks:
+class Batching(Protocol):
+    batch_size: int
+    drop_last: bool
+
+
+def batched(blocks: Blocks, batching: Batching) -> Blocks:
     """Cuts blocks into batches, and asks for no block before it is needed."""
-    parts: list[Block] = []
-    missing = batch_size
-    for block in blocks:
-        start = 0
-        if parts and len(block) >= missing:
-            yield np.concatenate([*parts, block[:missing]])
-            start, parts, missing = missing, [], batch_size
-        stop = start if parts else len(block) - (len(block) - start) % batch_size
-        for first in range(start, stop, batch_size):
-            yield block[first : first + batch_size]
-        if stop < len(block):
-            parts.append(block[stop:])
-            missing -= len(block) - stop
-    if parts and not drop_last:
+    size, drop_last = batching.batch_size, batching.drop_last
+    block, start = np.empty(0, np.int64), 0
+    # torch reads the size anew for each batch, unless it drops the last, and schedules change it.
+    while (size := size if drop_last else batching.batch_size) > 0:
+        start += size
+        if start <= len(block):
+            yield block[start - size : start]
+            continue
+        parts = [block[start - size :]]
+        while start > len(block):
+            start -= len(block)
+            if (following := next(blocks, None)) is None:
+                if start < size and not drop_last:
+                    yield np.concatenate(parts)
+                return
+            parts.append((block := following)[:start])
         yield np.concatenate(parts)

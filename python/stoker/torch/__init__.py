@@ -23,7 +23,6 @@ from torch.utils.data import (
     random_split,
 )
 
-import stoker.adapters.torch.datasets  # noqa: F401 (lets the planner read tensors)
 from stoker.torch.frameworks import install
 from stoker.torch.loader import DataLoader
 from stoker.torch.samplers import (

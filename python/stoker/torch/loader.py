@@ -11,14 +11,17 @@ from stoker._util.tensors import to_tensor
 from stoker._util.warn import warn
 from stoker.adapters.torch import private
 from stoker.adapters.torch.collation import TensorRules, overrides_basic_types
+from stoker.columns.context import ReadContext
 from stoker.loader.base import LoaderBase
-from stoker.loader.iterator import LoaderIterator
 from stoker.loader.options import check_options, read_settings
-from stoker.plan.planner import Plan, make_plan, pads_natively
+from stoker.plan.plan import Plan
+from stoker.plan.planner import check_native, collate_step, make_plan
 from stoker.plan.settings import Settings
+from stoker.plan.tree import PythonField
 from stoker.samplers.generator import Generator
 from stoker.samplers.random import RandomSampler
 from stoker.torch import pinning, samplers, streams
+from stoker.torch.iterator import MultiProcessingIterator, SingleProcessIterator
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -89,38 +92,40 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
         self._driver = self._new_driver()
 
     def __iter__(self) -> Any:
-        reason = self._why_torch_iterates()
-        if reason is None:
-            return self._get_iterator()
-        if self.worker_mode == "native":
-            raise ValueError(f"worker_mode='native' allows no Python, but {reason}")
-        if (
-            private.MISSING
-            or self.worker_mode == "thread"
-            or self.on_error != "raise"
-            or self.cache
-        ):
-            warn(f"{reason}. stoker's own options have no effect")
+        if reason := self._why_torch_iterates():
+            if self.worker_mode == "native":
+                check_native([reason])
+            has_options = self.worker_mode == "thread" or self.on_error != "raise" or self.cache
+            if private.MISSING or has_options:
+                warn(f"{reason}. stoker's own options have no effect")
+        # torch's method keeps `_iterator` for persistent workers, and calls `_get_iterator`.
         return super().__iter__()
 
     def explain(self) -> Plan:
-        """What the next epoch will run natively, what in Python and why, and where."""
+        """As `stoker.DataLoader.explain`: what will run natively, what in Python and why."""
+        settings = self._settings()
         if reason := self._why_torch_iterates():
             mode = "process" if self.num_workers else "inline"
-            return Plan(None, (reason,), mode, self.num_workers or 1)
-        return make_plan(self._settings())
+            tree, collate = PythonField(settings.spec.dataset, reason), collate_step(settings.spec)
+            return Plan(tree, collate, None, (reason,), mode, self.num_workers or 1, ReadContext())
+        return make_plan(self._with_pinning(settings, pinning.can_pin(self, warns=False)))
 
     def _get_iterator(self) -> Any:
         if self._why_torch_iterates():
             return super()._get_iterator()
-        settings, pins = self._settings(), pinning.can_pin(self)
-        spec = settings.spec
+        kind = MultiProcessingIterator if self.num_workers else SingleProcessIterator
+        return kind(self._driver, self._prepare_epoch())
+
+    def _prepare_epoch(self) -> Settings:
+        settings, pins = self._settings(), pinning.can_pin(self, warns=True)
         # The user's code never gets a pinned buffer: torch could not track a copy from its views.
-        fills = pins and spec.batched and (spec.collate_fn is None or pads_natively(spec))
-        self._driver.make_engine = pinning.engine_maker(fills)
-        if pins:
-            settings = dataclasses.replace(settings, finish=pinning.batch_pinner())
-        return LoaderIterator.begin(self._driver, settings)
+        fills_pinned = pins and collate_step(settings.spec).is_by_field
+        self._driver.make_engine = pinning.engine_maker(fills_pinned)
+        return self._with_pinning(settings, pins)
+
+    @staticmethod
+    def _with_pinning(settings: Settings, pins: bool) -> Settings:
+        return dataclasses.replace(settings, pin=pinning.batch_pinner()) if pins else settings
 
     def _settings(self) -> Settings:
         wrap = pinning.to_lent_tensor if self.pin_memory else to_tensor

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.utils import data
 
 from stoker import _core
-from stoker._util.tensors import to_tensor
+from stoker._util.tensors import AnyArray, to_tensor
+from stoker._util.types import Batch
 from stoker._util.warn import warn
 from stoker.adapters.torch import private
 from stoker.loader.driver import EngineMaker, pooled_engine
@@ -18,23 +20,22 @@ from stoker.loader.driver import EngineMaker, pooled_engine
 _MIN_LENT_BYTES = 64 << 10
 
 
-def can_pin(loader: Any) -> bool:
-    """Whether the loader's batches are to be pinned. It warns where torch does."""
+def can_pin(loader: data.DataLoader[Any], *, warns: bool) -> bool:
+    """Whether the loader's batches are to be pinned. With `warns`, it warns where torch does."""
     if not loader.pin_memory:
         return False
-    if loader.pin_memory_device:
+    if warns and loader.pin_memory_device:
         warn(
             f"pin_memory_device is deprecated: {loader.pin_memory_device!r} is ignored in favour "
             "of the current accelerator"
         )
     accelerator = torch.accelerator.is_available() and torch.accelerator.current_accelerator()
-    # Both messages begin as torch's do, so that users' warning filters still match.
-    if not accelerator:
-        warn("'pin_memory' argument is set as true but no accelerator is found: nothing is pinned")
-    elif accelerator.type == "mps":
-        warn("'pin_memory' argument is set as true but not supported on MPS: nothing is pinned")
-    else:
+    if accelerator and accelerator.type != "mps":
         return True
+    if warns:
+        # This begins as torch's message does, so that users' warning filters still match.
+        cause = "not supported on MPS" if accelerator else "no accelerator is found"
+        warn(f"'pin_memory' argument is set as true but {cause}: nothing is pinned")
     return False
 
 
@@ -57,18 +58,18 @@ def engine_maker(pinned: bool) -> EngineMaker:
     return _PinnedEngines(torch.accelerator.current_device_index()) if pinned else pooled_engine
 
 
-def batch_pinner() -> Callable[[Any], Any]:
-    """It copies only what was not made in pinned memory, and calls custom methods."""
+def batch_pinner() -> Callable[[Batch], Batch]:
+    """A function that copies a batch's unpinned fields, and calls custom `pin_memory` methods."""
     device = torch.accelerator.current_device_index()
 
-    def pin(batch: Any) -> Any:
+    def pin(batch: Batch) -> Batch:
         with torch.accelerator.device_index(device):
             return private.pin_batch(batch)
 
     return pin
 
 
-def to_lent_tensor(array: NDArray[Any]) -> torch.Tensor:
+def to_lent_tensor(array: AnyArray) -> torch.Tensor:
     """As `to_tensor`, but a lent buffer keeps its storage, by which torch tracks copies from it."""
     tensor, lender = to_tensor(array), getattr(array.base, "base", None)
     if not isinstance(lender, torch.Tensor):

@@ -6,9 +6,9 @@ from typing import Any
 from torch.utils import data
 
 from stoker._util.resharding import calling_splitter, refuse_second_split
-from stoker.plan import tasks
 from stoker.samplers import bucket, distributed, large, orders
 from stoker.samplers.epochs import EpochSampler
+from stoker.samplers.native import BATCH_SAMPLERS, SAMPLERS, own_blocks
 
 
 class _SplitOnce(EpochSampler[Any]):
@@ -51,7 +51,7 @@ class BucketBatchSampler(_SplitOnce, bucket.BucketBatchSampler, data.BatchSample
 
     def __iter__(self) -> Iterator[list[int]]:
         may_be_short = self.batch_size is not None and not self.drop_last
-        if may_be_short and calling_splitter() == ("accelerate", "BatchSamplerShard"):
+        if may_be_short and calling_splitter() == "accelerate.BatchSamplerShard":
             raise ValueError(
                 "Accelerate loses samples if a batch other than the last is short of batch_size. "
                 "Give BucketBatchSampler drop_last=True, or only max_tokens"
@@ -66,10 +66,8 @@ _TORCH_FORMS: dict[type, type] = {
     bucket.BucketBatchSampler: BucketBatchSampler,
 }
 
-tasks.SAMPLERS.update(
-    dict.fromkeys((DistributedSampler, LazyShuffleSampler, BlockShuffleSampler), tasks.own_blocks)
-)
-tasks.BATCH_SAMPLERS[BucketBatchSampler] = tasks.own_blocks
+SAMPLERS.add(own_blocks, DistributedSampler, LazyShuffleSampler, BlockShuffleSampler)
+BATCH_SAMPLERS.add(own_blocks, BucketBatchSampler)
 
 
 def adopt(sampler: Any) -> None:

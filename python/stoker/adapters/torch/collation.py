@@ -14,7 +14,7 @@ from stoker import _core
 from stoker._util.tensors import is_plain, to_bits, to_tensor
 from stoker.adapters.torch.private import STOCK_COLLATE_FN_MAP, collate_fn_map
 from stoker.collate.context import current_engine
-from stoker.collate.rules import Rules
+from stoker.collate.rules import RULES, Rules
 from stoker.collate.structure import Path, field_name, mismatch
 
 # torch asks for a list, but passes tuples itself.
@@ -132,6 +132,7 @@ def _check_shapes(samples: Sequence[torch.Tensor], path: Path) -> None:
 
 
 TENSOR_RULES = TensorRules()
+RULES.add(TENSOR_RULES, "torch.Tensor")
 
 
 def stack_tensors_for_torch() -> None:

@@ -1,4 +1,4 @@
-"""torch's datasets, read by exact type."""
+"""torch's datasets, and tensors as columns."""
 
 import dataclasses
 
@@ -6,36 +6,33 @@ import torch
 from torch.utils import data
 
 from stoker._util.tensors import is_plain, to_tensor
-from stoker.columns.array import array_in_memory
-from stoker.columns.guards import borrow
-from stoker.columns.tensor_storage import lasting_array
-from stoker.plan import describe
-from stoker.plan.layout import Node, NotNativeError
+from stoker.columns.array import Array
+from stoker.columns.base import Column, NativeField
+from stoker.columns.context import ReadContext
+from stoker.columns.parts import TensorPart
+from stoker.datasets import describers
+from stoker.datasets.structure import DESCRIBERS, NotNativeError
 
 
-def foreign_reader(kind: type) -> describe.Reader | None:
-    if kind.__module__.startswith("torchvision.datasets."):
-        from stoker.adapters.torchvision import datasets as vision_datasets
+class _TensorRows(Column):
+    """The rows of a tensor, which Python code gets as tensors under either loader."""
 
-        return vision_datasets.READERS.get(kind)
-    return _READERS.get(kind)
+    def __init__(self, tensor: torch.Tensor, context: ReadContext) -> None:
+        if not is_plain(tensor) or tensor.ndim == 0:
+            raise NotNativeError(
+                "a tensor is sparse, on a device, needs gradients, has a conjugate bit or a rare "
+                "dtype"
+            )
+        self._part = TensorPart(tensor)
 
-
-def _read_tensor(tensor: torch.Tensor, tensors: bool) -> Node:
-    if not is_plain(tensor) or tensor.ndim == 0:
-        raise NotNativeError(
-            "a tensor is sparse, on a device, needs gradients, has a conjugate bit or a rare dtype"
-        )
-    borrow(tensor)
-    rows = array_in_memory(lasting_array(tensor))._leaf(tensors=False)
-    form = "bfloat16" if tensor.dtype is torch.bfloat16 else "tensor"
-    return dataclasses.replace(rows, form=form, present=to_tensor)
+    def _native_field(self, context: ReadContext) -> NativeField:
+        rows = Array([self._part], self._part.array.dtype)._native_field(context)
+        form = "bfloat16" if self._part.tensor.dtype is torch.bfloat16 else "tensor"
+        return dataclasses.replace(rows, form=form, present=to_tensor)
 
 
-_READERS: dict[type, describe.Reader] = {
-    data.ConcatDataset: describe.read_concat,
-    data.StackDataset: describe.read_stack,
-    data.Subset: describe.read_subset,
-    data.TensorDataset: describe.read_tensor_dataset,
-    torch.Tensor: _read_tensor,
-}
+DESCRIBERS.add(_TensorRows, torch.Tensor)
+DESCRIBERS.add(describers.describe_concat, data.ConcatDataset)
+DESCRIBERS.add(describers.describe_stack, data.StackDataset)
+DESCRIBERS.add(describers.describe_subset, data.Subset)
+DESCRIBERS.add(describers.describe_tensor_dataset, data.TensorDataset)

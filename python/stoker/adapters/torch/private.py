@@ -42,19 +42,13 @@ pin_batch: Callable[[Any], Any] = _find("torch.utils.data._utils.pin_memory", "p
 # Pinning needs this, which came with torch 2.8. Nothing older has been compared with.
 _find("torch", "accelerator.device_index")
 
-# The methods that move a storage to shared memory, each with the one that allocates there.
-SHARING_METHODS = {
-    "_share_fd_cpu_": "_new_using_fd_cpu",
-    "_share_filename_cpu_": "_new_using_filename_cpu",
-}
-# False for an older torch, which still serves for everything else.
-CAN_OUTLAST_SHARING = all(
-    hasattr(torch.UntypedStorage, name)
-    for name in ("_swap_data_ptr_", "_get_shared_fd", *SHARING_METHODS, *SHARING_METHODS.values())
-)
-
 # The loader overrides this.
 _find("torch.utils.data", "DataLoader._get_iterator")
+
+# Libraries test for these classes, so stoker's iterators derive from them.
+_LOADER = "torch.utils.data.dataloader"
+SingleProcessIterator = _find(_LOADER, "_SingleProcessDataLoaderIter", object)
+MultiProcessingIterator = _find(_LOADER, "_MultiProcessingDataLoaderIter", object)
 
 _WORKER = "torch.utils.data._utils.worker"
 _WorkerInfo = _find(_WORKER, "WorkerInfo")
@@ -65,18 +59,3 @@ def set_worker_info(**fields: Any) -> None:
     """Makes torch's `get_worker_info` answer in this process."""
     if _WorkerInfo is not None:
         vars(importlib.import_module(_WORKER))["_worker_info"] = _WorkerInfo(**fields)
-
-
-def shared_by(storage: Any) -> str | None:
-    """The one of `SHARING_METHODS` that would leave the storage where it is."""
-    if not storage.is_shared():
-        return None
-    try:
-        storage._get_shared_fd()
-    except RuntimeError:
-        return "_share_filename_cpu_"
-    return "_share_fd_cpu_"
-
-
-def swap_memory(storage: Any, other: Any) -> None:
-    storage._swap_data_ptr_(other)

@@ -1,17 +1,13 @@
-"""Importing this makes torch's samplers, by exact type, draw in Rust."""
+"""torch's samplers, which have the attributes of stoker's and so are drawn in the same way."""
 
 from torch.utils import data
 
-from stoker.plan import tasks
 from stoker.samplers import orders
+from stoker.samplers.native import BATCH_SAMPLERS, SAMPLERS, batches_of, subset_blocks
 
-tasks.SAMPLERS.update(
-    {
-        data.SequentialSampler: orders.sequential,
-        data.RandomSampler: orders.random,
-        data.SubsetRandomSampler: orders.subset,
-        data.WeightedRandomSampler: orders.weighted,
-        data.DistributedSampler: orders.distributed,
-    }
-)
-tasks.BATCH_SAMPLERS[data.BatchSampler] = tasks.batches_of
+SAMPLERS.add(orders.sequential, data.SequentialSampler)
+SAMPLERS.add(orders.random, data.RandomSampler)
+SAMPLERS.add(subset_blocks, data.SubsetRandomSampler)
+SAMPLERS.add(orders.weighted, data.WeightedRandomSampler)
+SAMPLERS.add(orders.distributed, data.DistributedSampler)
+BATCH_SAMPLERS.add(batches_of, data.BatchSampler)

@@ -1,81 +1,99 @@
-"""torchvision's datasets, read by exact type."""
+"""torchvision's datasets."""
 
-import dataclasses
+import builtins
+import io
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 import torchvision
-from numpy.typing import NDArray
+from PIL import Image
 from torchvision import datasets
 from torchvision.datasets import folder
 
+from stoker import _core
 from stoker._util.tensors import is_plain
+from stoker.columns.array import array_in_memory
+from stoker.columns.context import ReadContext
+from stoker.columns.guards import integers_check
 from stoker.columns.images import Images
-from stoker.plan import describe
-from stoker.plan.layout import Branch, Node, NotNativeError
+from stoker.columns.labels import Labels
+from stoker.datasets.structure import (
+    DESCRIBERS,
+    NotNativeError,
+    Part,
+    RecordOf,
+    mapped,
+    split_samples,
+)
 
 
-def _read_folder(dataset: Any, tensors: bool) -> Node:
-    if not _loads_with_pillow(dataset.loader):
-        raise NotNativeError("the folder has a loader of its own")
-    paths, labels = describe.split_samples(dataset.samples)
-    pictures = Images(paths, dataset.transform)._leaf(tensors)
-    return describe.labelled(pictures, labels, dataset.target_transform)
+def _labelled(
+    dataset: datasets.VisionDataset, source: Any, labels: Part, context: ReadContext
+) -> RecordOf:
+    """`(transform(picture), target_transform(label))`, as all these datasets have it."""
+    pictures = Images(source, dataset.transform)
+    pictures._native_draws = context.native_draws
+    return RecordOf((pictures, mapped(labels, dataset.target_transform, "target_transform")))
 
 
-def _loads_with_pillow(loader: Any) -> bool:
-    def is_stock(function: Any, name: str) -> bool:
-        # A function's globals tell where it was written, even if it was patched into the module.
-        return getattr(function, "__globals__", None) is vars(folder) and function.__name__ == name
-
-    if is_stock(loader, "default_loader") and torchvision.get_image_backend() != "accimage":
+def _describe_folder(dataset: datasets.DatasetFolder, context: ReadContext) -> RecordOf:
+    loader = dataset.loader
+    if (
+        _is_stock(loader, folder, "default_loader")
+        and torchvision.get_image_backend() != "accimage"
+    ):
         loader = folder.pil_loader
-    return is_stock(loader, "pil_loader")
+    if not _is_stock(loader, folder, "pil_loader"):
+        raise NotNativeError("the folder has a loader of its own")
+    # All that `pil_loader` calls. Some libraries replace these to read other formats or places.
+    if not (
+        vars(folder).get("open", builtins.open) is io.open
+        and _is_stock(folder.Image.open, Image, "open")
+        and _is_stock(Image.Image.convert, Image, "convert")
+    ):
+        raise NotNativeError("open, Image.open or Image.convert was replaced")
+    return _labelled(dataset, *split_samples(dataset.samples, context), context)
 
 
-def _read_cifar(dataset: Any, tensors: bool) -> Node:
+def _is_stock(function: object, module: ModuleType, name: str) -> bool:
+    # A function's globals tell where it was written, even if it was patched into the module.
+    is_from_module = getattr(function, "__globals__", None) is vars(module)
+    return is_from_module and getattr(function, "__name__", None) == name
+
+
+def _describe_cifar(dataset: datasets.CIFAR10, context: ReadContext) -> RecordOf:
     pixels, targets = dataset.data, dataset.targets
     if type(pixels) is not np.ndarray or pixels.dtype != np.uint8 or pixels.shape[3:] != (3,):
         raise NotNativeError("the dataset's data is not a uint8 array of RGB pictures")
-    pictures = Images(pixels, dataset.transform)._leaf(tensors)
-    if type(targets) is list:
-        return describe.labelled(pictures, _integers(targets), dataset.target_transform)
     # Unlike MNIST, these hand on the items of an array or a tensor as they are.
-    labels = describe.describe(targets, False)
-    if dataset.target_transform is not None:
-        if labels.tail is not None:
-            raise NotNativeError("the dataset's targets are made by Python code")
-        labels = dataclasses.replace(
-            labels, tail=dataset.target_transform, reason="target_transform is Python code"
-        )
-    return Branch({0: pictures, 1: labels})
+    labels = _labels(targets, context) if type(targets) is list else targets
+    return _labelled(dataset, pixels, labels, context)
 
 
-def _read_mnist(dataset: Any, tensors: bool) -> Node:
+def _describe_mnist(dataset: datasets.MNIST, context: ReadContext) -> RecordOf:
     pixels = dataset.data
     if not _is_plain_tensor(pixels) or pixels.dtype is not torch.uint8 or pixels.ndim != 3:
         raise NotNativeError("the dataset's data is not a uint8 tensor of gray pictures")
-    pictures = Images(pixels, dataset.transform)._leaf(tensors)
-    return describe.labelled(pictures, _integers(dataset.targets), dataset.target_transform)
+    return _labelled(dataset, pixels, _labels(dataset.targets, context), context)
 
 
-def _is_plain_tensor(value: Any) -> bool:
+def _is_plain_tensor(value: object) -> bool:
     return type(value) is torch.Tensor and is_plain(value)
 
 
-def _integers(targets: Any) -> NDArray[np.int64]:
-    if _is_plain_tensor(targets) and not targets.is_floating_point():
-        targets = targets.numpy().copy()
-    elif type(targets) is list and set(map(type, targets)) <= {int}:
-        targets = np.array(targets)
-    if type(targets) is np.ndarray and targets.ndim == 1 and np.can_cast(targets.dtype, np.int64):
-        return targets.astype(np.int64, copy=False)
+def _labels(targets: Any, context: ReadContext) -> Labels:
+    if type(targets) is list and set(map(type, targets)) <= {int}:
+        if (values := _core.pick_integers(targets)) is not None:
+            return Labels.from_copy(values, integers_check(targets, values))
+    elif _is_plain_tensor(targets) or type(targets) is np.ndarray:
+        is_vector = targets.ndim == 1 and targets.dtype != object
+        if is_vector and np.can_cast((array := array_in_memory(targets)).dtype, np.int64):
+            return Labels(array)
     raise NotNativeError("the dataset's targets are not plain integers")
 
 
-READERS: dict[type, describe.Reader] = {
-    **dict.fromkeys((datasets.DatasetFolder, datasets.ImageFolder), _read_folder),
-    **dict.fromkeys((datasets.CIFAR10, datasets.CIFAR100), _read_cifar),
-    **dict.fromkeys((datasets.MNIST, datasets.FashionMNIST), _read_mnist),
-}
+DESCRIBERS.add(_describe_folder, datasets.DatasetFolder, datasets.ImageFolder)
+DESCRIBERS.add(_describe_cifar, datasets.CIFAR10, datasets.CIFAR100)
+DESCRIBERS.add(_describe_mnist, datasets.MNIST, datasets.FashionMNIST)

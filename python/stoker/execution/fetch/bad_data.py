@@ -1,14 +1,15 @@
-"""What `on_error` passes over in Python code, and what takes its place."""
+"""Which errors of Python code `on_error` passes over, and what takes a bad sample's place."""
 
 import itertools
 import json
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable
-from typing import Any
 
 from PIL import Image
 
+from stoker._util.shortage import is_shortage
+from stoker._util.types import Index, MapDataset, Sample
 from stoker.execution.fetch.result import BadSample
 from stoker.plan.settings import FetchSpec
 
@@ -27,16 +28,19 @@ _BAD_DATA = (
 
 def is_bad_data(error: Exception) -> bool:
     # Pillow reports a broken PNG as a SyntaxError. The compiler's own name their source.
-    return isinstance(error, _BAD_DATA) or (type(error) is SyntaxError and error.filename is None)
+    is_broken_png = type(error) is SyntaxError and error.filename is None
+    return (isinstance(error, _BAD_DATA) or is_broken_png) and not is_shortage(error)
 
 
-def bad_sample(index: Any, error: Exception, path: Any = None) -> BadSample:
+def bad_sample(index: Index, error: Exception, path: str | None = None) -> BadSample:
     path = path or getattr(error, "path", None) or getattr(error, "filename", None)
     return BadSample(index, path and str(path), f"{type(error).__name__}: {error}")
 
 
-def attempting(load: Callable[[], Iterable[Any]], index: Any, bad: list[BadSample]) -> list[Any]:
-    """A list of the one sample, or of none."""
+def try_sample(
+    load: Callable[[], Iterable[Sample]], index: Index, bad: list[BadSample]
+) -> list[Sample]:
+    """A list of the one sample that `load` gives. If that is bad, it is added to `bad` instead."""
     try:
         return list(load())
     except Exception as error:
@@ -46,25 +50,26 @@ def attempting(load: Callable[[], Iterable[Any]], index: Any, bad: list[BadSampl
         return []
 
 
-def settle(
+def replace_missing(
     spec: FetchSpec,
-    indices: list[Any],
-    found: list[list[Any]],
+    indices: list[Index],
+    found: list[list[Sample]],
     bad: list[BadSample],
-    attempt: Callable[[Any, int], list[Any]],
-) -> list[Any]:
-    """A batch's samples, given what was `found` for each index. `attempt` tries one for a slot.
+    attempt: Callable[[Index, int], list[Sample]],
+) -> list[Sample]:
+    """A batch's samples under `on_error`, given what `try_sample` has `found` for each index.
 
-    The core's rule picks stand-ins: the next good sample of the batch, or the next of the dataset.
+    `attempt(index, slot)` tries another sample for a slot. As in the core, that is the next good
+    sample of the batch or, failing that, the next one of the dataset.
     """
     good = [slot for slot, sample in enumerate(found) if sample]
     for slot, index in enumerate(indices if spec.on_error == "replace" else ()):
         if found[slot]:
             continue
-        mates = [
-            indices[mate] for mate in sorted(good, key=lambda mate: (mate - slot) % len(found))
-        ]
-        candidates = itertools.chain(mates, _following(index, spec.dataset))
+        in_batch = sorted(good, key=lambda other: (other - slot) % len(found))
+        candidates = itertools.chain(
+            (indices[other] for other in in_batch), _following(index, spec.dataset)
+        )
         for candidate in itertools.islice(candidates, _MAX_REPLACEMENT_TRIES):
             if stand_in := attempt(candidate, slot):
                 found[slot] = stand_in
@@ -76,6 +81,6 @@ def settle(
     return list(itertools.chain.from_iterable(found))
 
 
-def _following(index: Any, dataset: Any) -> Iterable[int]:
+def _following(index: Index, dataset: MapDataset) -> Iterable[int]:
     count = len(dataset) if hasattr(dataset, "__len__") and hasattr(index, "__index__") else 0
     return ((int(index) + step) % count for step in range(1, count))

@@ -1,28 +1,34 @@
-"""Picks the fetcher for some work."""
+"""Picks the fetcher for a plan."""
+
+from typing import TypeAlias
 
 from stoker import _core
 from stoker.datasets.base import is_iterable
 from stoker.execution.fetch.dataset_state import StatefulMapFetcher, WorkerStart
+from stoker.execution.fetch.map_style import MapFetcher
 from stoker.execution.fetch.native import NativeFetcher
-from stoker.execution.fetch.python import MapFetcher
 from stoker.execution.fetch.result import Fetcher
 from stoker.execution.fetch.streams import StatefulStreamFetcher, StreamFetcher
-from stoker.plan.layout import Node
+from stoker.plan.plan import Plan
 from stoker.plan.settings import FetchSpec
+
+# Where a worker's dataset stands as an epoch begins. None unless the loader can be resumed.
+Start: TypeAlias = WorkerStart | None
 
 
 def make_fetcher(
-    spec: FetchSpec,
-    layout: Node | None,
-    engine: _core.Engine,
-    key: tuple[int, int],
-    start: WorkerStart | None = None,
+    spec: FetchSpec, plan: Plan, engine: _core.Engine, key: tuple[int, int], start: Start = None
 ) -> Fetcher:
-    """`key` is the seed and the epoch of native augmentation. `start` resumes the dataset."""
-    dataset = spec.dataset
-    if is_iterable(dataset):
-        return StatefulStreamFetcher(spec, engine, start) if start else StreamFetcher(spec, engine)
-    fetcher: Fetcher = (
-        MapFetcher(spec, engine) if layout is None else NativeFetcher(spec, layout, engine, key)
+    """`key` is the seed and the epoch of native augmentation."""
+    if is_iterable(spec.dataset):
+        if start is None:
+            return StreamFetcher(spec, plan, engine)
+        return StatefulStreamFetcher(spec, plan, engine, start)
+    # The edits that a thread would see are the loop's, which must not show in this epoch.
+    follows_edits = plan.worker_mode != "thread"
+    fetcher = (
+        MapFetcher(spec, plan, engine)
+        if plan.layout is None
+        else NativeFetcher(spec, plan, engine, key, follows_edits=follows_edits)
     )
-    return StatefulMapFetcher(fetcher, dataset, start) if start else fetcher
+    return fetcher if start is None else StatefulMapFetcher(fetcher, spec.dataset, start)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+from stoker._util.types import Batch, Index
 from stoker.plan.tasks import Task
 
 STAGES = ("read", "decode", "transform", "collate", "python")
@@ -13,19 +14,25 @@ _SLOWEST_KEPT = 5
 
 
 class BadSample(NamedTuple):
-    """A sample that `on_error` passed over."""
+    """A sample that `on_error` passed over.
 
-    index: Any
+    Attributes:
+        index: Its index in the dataset.
+        path: The file that could not be read or decoded, if that is known.
+        cause: The type and the message of the error.
+    """
+
+    index: Index
     path: str | None
     cause: str
 
 
 class FetchResult(NamedTuple):
-    batch: Any
-    # 0 if every sample was skipped, and there is no batch.
-    size: int
+    batch: Batch
+    # The number of samples. None if there is no batch, as when every sample was skipped.
+    size: int | None
     bad: Sequence[BadSample] = ()
-    # Where a stream stands after this batch, if the loader keeps track of that.
+    # Where the dataset stands after this batch, if the loader keeps track of that.
     progress: Any = None
 
 
@@ -34,13 +41,13 @@ class Timings:
     """Seconds of work in each stage, and the seconds and index of the slowest samples."""
 
     stages: dict[str, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0.0))
-    slowest: list[tuple[float, Any]] = field(default_factory=list)
+    slowest: list[tuple[float, Index]] = field(default_factory=list)
     # Hits of the index tier, hits of the pixel tier, and look-ups.
     cache_counts: tuple[int, ...] = (0, 0, 0)
     # The bytes and entries of each tier, by the id of the process that holds the cache.
     cache_sizes: dict[int, list[tuple[int, int]]] = field(default_factory=dict)
 
-    def add(self, stages: Iterable[float], slowest: Iterable[tuple[float, Any]]) -> None:
+    def add(self, stages: Iterable[float], slowest: Iterable[tuple[float, Index]]) -> None:
         """`stages` is in the order of STAGES, and may stop early."""
         for stage, seconds in zip(STAGES, stages, strict=False):
             self.stages[stage] += seconds
@@ -50,7 +57,7 @@ class Timings:
         }
         self.slowest = heapq.nlargest(_SLOWEST_KEPT, by_sample.values(), key=_seconds)
 
-    def note_sample(self, seconds: float, index: Any) -> None:
+    def note_sample(self, seconds: float, index: Index) -> None:
         if len(self.slowest) < _SLOWEST_KEPT or seconds > self.slowest[-1][0]:
             self.add((), [(seconds, index)])
 
@@ -60,12 +67,12 @@ class Timings:
         self.cache_sizes.update(other.cache_sizes)
 
 
-def _seconds(sample: tuple[float, Any]) -> float:
+def _seconds(sample: tuple[float, Index]) -> float:
     return sample[0]
 
 
 class Fetcher(Protocol):
-    """For one epoch, and one thread at a time."""
+    """Makes the batches of one epoch, on one thread at a time."""
 
     def fetch(self, task: Task) -> FetchResult:
         """Raises StopIteration only at the end of an iterable dataset, whose tasks are empty."""

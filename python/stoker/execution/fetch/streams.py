@@ -6,6 +6,7 @@ from time import perf_counter
 
 from stoker import _core
 from stoker._util.types import Sample
+from stoker.execution.fetch.base import BaseFetcher
 from stoker.execution.fetch.dataset_state import (
     WorkerProgress,
     WorkerStart,
@@ -14,17 +15,17 @@ from stoker.execution.fetch.dataset_state import (
     load_state,
     state_of,
 )
-from stoker.execution.fetch.python import PythonStages
 from stoker.execution.fetch.result import FetchResult
+from stoker.plan.plan import Plan
 from stoker.plan.settings import FetchSpec
 from stoker.plan.tasks import Task
 
 
-class StreamFetcher(PythonStages):
+class StreamFetcher(BaseFetcher):
     """Cuts one pass over an iterable dataset into batches."""
 
-    def __init__(self, spec: FetchSpec, engine: _core.Engine) -> None:
-        super().__init__(spec, engine)
+    def __init__(self, spec: FetchSpec, plan: Plan, engine: _core.Engine) -> None:
+        super().__init__(spec, plan, engine)
         self._dataset: Iterable[Sample] = spec.dataset
         self._wanted = spec.batch_size or 1
         self._ended = False
@@ -35,7 +36,7 @@ class StreamFetcher(PythonStages):
         samples = self._read_batch()
         if not samples:
             raise StopIteration
-        return FetchResult(self._finish(samples, started), len(samples))
+        return FetchResult(self._collate(samples, started), len(samples))
 
     def _open(self) -> Iterator[Sample]:
         return iter(self._dataset)
@@ -50,12 +51,14 @@ class StreamFetcher(PythonStages):
 class StatefulStreamFetcher(StreamFetcher):
     """Starts from a saved position, and reports the position after each batch."""
 
-    def __init__(self, spec: FetchSpec, engine: _core.Engine, start: WorkerStart) -> None:
+    def __init__(
+        self, spec: FetchSpec, plan: Plan, engine: _core.Engine, start: WorkerStart
+    ) -> None:
         self._progress, self._snapshot_interval = start
         self._until_snapshot = 0
         self._to_skip = 0
         self._may_reopen = has_state(spec.dataset) and not self._progress.samples
-        super().__init__(spec, engine)
+        super().__init__(spec, plan, engine)
         self._ended = self._progress.ended
 
     def fetch(self, task: Task) -> FetchResult:
@@ -76,9 +79,9 @@ class StatefulStreamFetcher(StreamFetcher):
             raise StopIteration
         self._advance(len(samples), takes_snapshot=self._ended or not until_snapshot)
         # A result without a batch brings the dataset's final state to the loader.
-        batch = self._finish(samples, started) if samples else None
+        batch = self._collate(samples, started) if samples else None
         self._until_snapshot = (until_snapshot or self._snapshot_interval) - 1
-        return FetchResult(batch, len(samples), progress=self._progress)
+        return FetchResult(batch, len(samples) or None, progress=self._progress)
 
     def _open(self) -> Iterator[Sample]:
         """Loads in torchdata's order: the dataset's state, then `iter()`, then the iterator's."""

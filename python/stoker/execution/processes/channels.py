@@ -81,7 +81,7 @@ class _SocketEnd:
         self._stream.close()
 
 
-class SocketLink:
+class SocketChannel:
     """What the socket cannot take at once is sent while the loader waits."""
 
     def __init__(self) -> None:
@@ -122,21 +122,21 @@ class SocketLink:
         return bool(self._poll.poll(seconds * 1000))
 
     @staticmethod
-    def wait_for_any(links: Sequence[Any], readers: Sequence[int], seconds: float) -> list[int]:
-        """Those of the `readers`, which are places in `links`, that may have something to receive.
+    def wait_for_any(channels: Sequence[Any], readers: Sequence[int], seconds: float) -> list[int]:
+        """The `readers`, which are places in `channels`, that may have something to receive.
 
         It also ends when any link can send more.
         """
-        events = {links[reader]._stream.fileno(): select.POLLIN for reader in readers}
-        for descriptor in (link._stream.fileno() for link in links if link._unsent):
+        events = {channels[reader]._stream.fileno(): select.POLLIN for reader in readers}
+        for descriptor in (channel._stream.fileno() for channel in channels if channel._unsent):
             events[descriptor] = events.get(descriptor, 0) | select.POLLOUT
         poll = select.poll()
         for descriptor, mask in events.items():
             poll.register(descriptor, mask)
         ready = dict(poll.poll(seconds * 1000))
-        return [reader for reader in readers if links[reader]._stream.fileno() in ready]
+        return [reader for reader in readers if channels[reader]._stream.fileno() in ready]
 
-    def hang_up(self) -> None:
+    def shut_down(self) -> None:
         # Closing alone goes unnoticed while any other process has a copy of the descriptor.
         with contextlib.suppress(OSError):
             self._stream.shutdown(socket.SHUT_RDWR)
@@ -161,7 +161,7 @@ class SocketLink:
         return not unsent
 
 
-class PipeLink:
+class PipeChannel:
     """A multiprocessing connection, which only blocks, so a thread does the sending."""
 
     backlog = 0
@@ -194,14 +194,14 @@ class PipeLink:
         return bool(connection.wait([self._connection], seconds))
 
     @staticmethod
-    def wait_for_any(links: Sequence[Any], readers: Sequence[int], seconds: float) -> list[int]:
-        ready = connection.wait([links[reader]._connection for reader in readers], seconds)
-        return [reader for reader in readers if links[reader]._connection in ready]
+    def wait_for_any(channels: Sequence[Any], readers: Sequence[int], seconds: float) -> list[int]:
+        ready = connection.wait([channels[reader]._connection for reader in readers], seconds)
+        return [reader for reader in readers if channels[reader]._connection in ready]
 
     def flush(self) -> bool:
         return True
 
-    def hang_up(self) -> None:
+    def shut_down(self) -> None:
         if self._sender is None:
             self.disown()
         self._unsent.put(None)
@@ -219,10 +219,10 @@ class PipeLink:
         self.disown()
 
 
-Link = SocketLink | PipeLink
+Channel = SocketChannel | PipeChannel
 
 
-def has_hung_up(end: WorkerEnd) -> bool:
+def is_shut_down(end: WorkerEnd) -> bool:
     """Whether the loader has closed its end. False where the system cannot tell."""
     if not hasattr(select, "poll"):
         return False

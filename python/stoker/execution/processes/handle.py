@@ -8,12 +8,13 @@ import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from multiprocessing import connection
+from multiprocessing.context import BaseContext
 from time import monotonic, sleep
 from typing import Any
 
-from stoker.execution.processes import channels as links
-from stoker.execution.processes.slabs import Shelf
-from stoker.execution.processes.worker import Cargo, Role, run_worker
+from stoker.execution.processes import channels
+from stoker.execution.processes.slabs import MappedSlabs
+from stoker.execution.processes.worker import LateSpec, WorkerArguments, run_worker
 
 _UNWIND_SECONDS = 0.2
 # A killed process has to give its memory back, or may be stuck in a device's driver.
@@ -23,25 +24,27 @@ _EXIT_POLL_SECONDS = 0.01
 # A process closes its descriptors just before it can be reaped.
 _REAP_POLL_SECONDS = 0.0002
 
-_children: "weakref.WeakSet[Child]" = weakref.WeakSet()
-_shelves: "weakref.WeakSet[Shelf]" = weakref.WeakSet()
+_children: "weakref.WeakSet[ProcessHandle]" = weakref.WeakSet()
+_mapped_slabs: "weakref.WeakSet[MappedSlabs]" = weakref.WeakSet()
 
 
-class Child:
-    def __init__(self, batches_ahead: int, inherited: Shelf | None) -> None:
-        self.link: links.Link = links.PipeLink() if links.PORTABLE else links.SocketLink()
-        self.shelf = None if links.PORTABLE else Shelf(batches_ahead, inherited)
+class ProcessHandle:
+    def __init__(self, batches_ahead: int, inherited: MappedSlabs | None) -> None:
+        self.channel: channels.Channel = (
+            channels.PipeChannel() if channels.PORTABLE else channels.SocketChannel()
+        )
+        self.mapped = None if channels.PORTABLE else MappedSlabs(batches_ahead, inherited)
         self.process: Any = None
         _children.add(self)
-        if self.shelf is not None:
-            _shelves.add(self.shelf)
+        if self.mapped is not None:
+            _mapped_slabs.add(self.mapped)
 
-    def start(self, context: Any, role: Role, cargo: Cargo) -> None:
-        pool_arguments = list(self.shelf.pool_arguments()) if self.shelf else []
-        process = context.Process(
+    def start(self, context: BaseContext, arguments: WorkerArguments, late_spec: LateSpec) -> None:
+        pool_arguments = list(self.mapped.pool_arguments()) if self.mapped else []
+        process = context.Process(  # type: ignore[attr-defined]
             target=run_worker,
-            args=(role, cargo, self.link.worker_end, pool_arguments),
-            name=f"stoker-worker-{role.id}",
+            args=(arguments, late_spec, self.channel.worker_end, pool_arguments),
+            name=f"stoker-worker-{arguments.id}",
             daemon=True,
         )
         try:
@@ -49,11 +52,11 @@ class Child:
                 process.start()
                 self.process = process
         finally:
-            self.link.worker_end.close()
-            if self.shelf is not None:
-                self.shelf.close_worker_end()
-        if cargo.pickled is not None:
-            self.link.send(cargo.pickled)
+            self.channel.worker_end.close()
+            if self.mapped is not None:
+                self.mapped.close_worker_end()
+        if late_spec.pickled is not None:
+            self.channel.send(late_spec.pickled)
 
     def is_running(self) -> bool:
         if self.process is None or not self.process.is_alive():
@@ -77,29 +80,24 @@ class Child:
         except ValueError:
             name = str(-code)
         hint = ", perhaps for lack of memory" if name == "SIGKILL" else ""
-        return f"was killed by signal {name} ({signal.strsignal(-code)}){hint}"
+        return f"is killed by signal: {signal.strsignal(-code)} ({name}){hint}"
 
-    def hang_up(self) -> None:
-        self.link.hang_up()
-        if self.shelf is not None:
-            self.shelf.close()
-
-    def release(self) -> None:
-        """Closes the descriptors of a process that has ended."""
-        if self.process is not None and self.process.exitcode is not None:
-            self.process.close()
-        self.forget()
+    def shut_down(self) -> None:
+        self.channel.shut_down()
+        if self.mapped is not None:
+            self.mapped.close()
 
     def forget(self) -> None:
+        """Let go of the process object, whose descriptors close when the user lets go too."""
         # At exit multiprocessing terminates all that it lists, even in a child of a plain fork.
         multiprocessing.process._children.discard(self.process)  # type: ignore[attr-defined]
         self.process = None
 
 
-def end_all(children: Sequence[Child], grace: float) -> bool:
-    """Asks, then interrupts, then kills. Returns whether all have ended."""
+def end_all(children: Sequence[ProcessHandle], grace: float) -> bool:
+    """Ask the workers to end, interrupt them after `grace`, then kill. True if all have ended."""
     for child in children:
-        child.hang_up()
+        child.shut_down()
     try:
         if running := await_exit(children, grace):
             for child in running if os.name == "posix" else ():
@@ -107,18 +105,18 @@ def end_all(children: Sequence[Child], grace: float) -> bool:
                     os.kill(child.process.pid, signal.SIGINT)
             await_exit(running, _UNWIND_SECONDS)
     finally:
-        for child in filter(Child.is_running, children):
+        for child in filter(ProcessHandle.is_running, children):
             child.process.kill()
         running = await_exit(children, _KILL_SECONDS)
         for child in children:
-            child.release()
+            child.forget()
     return not running
 
 
-def await_exit(children: Sequence[Child], seconds: float) -> list[Child]:
+def await_exit(children: Sequence[ProcessHandle], seconds: float) -> list[ProcessHandle]:
     """Returns those that still run."""
     deadline = monotonic() + seconds
-    while (running := list(filter(Child.is_running, children))) and monotonic() < deadline:
+    while (running := list(filter(ProcessHandle.is_running, children))) and monotonic() < deadline:
         # The sentinel alone would not do: a worker's own children may hold it open.
         process = running[0].process
         if connection.wait([process.sentinel], _EXIT_POLL_SECONDS):
@@ -165,11 +163,12 @@ def _interrupts_deferred() -> Iterator[None]:
 
 
 def _leave_to_parent() -> None:
+    """In a forked child, drop the descriptors and mappings that serve the parent's workers."""
     for child in list(_children):
-        child.link.disown()
+        child.channel.disown()
         child.forget()
-    for shelf in list(_shelves):
-        shelf.disown()
+    for mapped in list(_mapped_slabs):
+        mapped.disown()
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,4 +1,4 @@
-"""Shared memory for batches: the worker's `Pool` and the loader's `Shelf` map the same slabs.
+"""Shared memory for batches: the worker's `SlabPool` and the loader's `MappedSlabs` map the same.
 
 A slab is a nameless file that holds one array, so the system frees each on its own, whoever dies.
 The worker makes it and sends its descriptor once; after that both sides know it by its number. It
@@ -41,10 +41,12 @@ def _size_class(size: int) -> int:
     return -(-size // step) * step
 
 
-class Pool:
-    def __init__(self, post: socket.socket, inherited: Iterable["Slab"], next_number: int) -> None:
-        post.setblocking(False)
-        self._post = post
+class SlabPool:
+    def __init__(
+        self, descriptor_socket: socket.socket, inherited: Iterable["Slab"], next_number: int
+    ) -> None:
+        descriptor_socket.setblocking(False)
+        self._descriptor_socket = descriptor_socket
         self._lock = threading.Lock()
         self.next_number = next_number
         self._batches = 0
@@ -58,7 +60,7 @@ class Pool:
         self.take_back(list(self._slabs), ())
 
     def close(self) -> None:
-        self._post.close()
+        self._descriptor_socket.close()
 
     def lend(self, size: int) -> NDArray[np.uint8]:
         """Shared memory if there is any to be had."""
@@ -143,7 +145,9 @@ class Pool:
                 os.ftruncate(file.fileno(), _size_class(size))
                 slab = _core.Slab(file.fileno(), self.next_number)
                 rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, _DESCRIPTOR.pack(file.fileno()))
-                self._post.sendmsg([_NUMBER.pack(slab.number)], [rights], socket.MSG_NOSIGNAL)
+                self._descriptor_socket.sendmsg(
+                    [_NUMBER.pack(slab.number)], [rights], socket.MSG_NOSIGNAL
+                )
         except OSError:
             return None
         self.next_number += 1
@@ -151,13 +155,13 @@ class Pool:
         return slab
 
 
-class Shelf:
+class MappedSlabs:
     """The loader's side of one worker's slabs."""
 
-    def __init__(self, batches_ahead: int, predecessor: "Shelf | None") -> None:
+    def __init__(self, batches_ahead: int, predecessor: "MappedSlabs | None") -> None:
         """A forked worker takes over the idle slabs of its `predecessor`, whose pages exist."""
-        self._post, self._worker_post = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        self._post.setblocking(False)
+        self._descriptor_socket, self._worker_socket = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._descriptor_socket.setblocking(False)
         self._batches_held = batches_ahead + 2
         self._returns = _core.Returns()
         self._returns.allow(_SPARE_BYTES)
@@ -169,14 +173,14 @@ class Shelf:
             self._slabs, self._next_number = predecessor._slabs, predecessor._next_number
 
     def pool_arguments(self) -> tuple[Any, ...]:
-        return self._worker_post, list(self._slabs.values()), self._next_number
+        return self._worker_socket, list(self._slabs.values()), self._next_number
 
     def update(self, next_number: int, dropped: Iterable[int]) -> None:
         """Catches up with the slabs that the worker has made and dropped."""
         while self._next_number < next_number:
             self._next_number += 1
             try:
-                message, descriptors, *_ = socket.recv_fds(self._post, _NUMBER.size, 1)
+                message, descriptors, *_ = socket.recv_fds(self._descriptor_socket, _NUMBER.size, 1)
                 for descriptor in descriptors:
                     with open(descriptor, "rb", buffering=0):
                         slab = _core.Slab(descriptor, *_NUMBER.unpack(message))
@@ -208,10 +212,10 @@ class Shelf:
         return [slab.number for slab in reusable], retired
 
     def close_worker_end(self) -> None:
-        self._worker_post.close()
+        self._worker_socket.close()
 
     def close(self) -> None:
-        self._post.close()
+        self._descriptor_socket.close()
 
     def disown(self) -> None:
         """In a forked child, whose mappings would keep the memory from being freed."""

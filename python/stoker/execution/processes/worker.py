@@ -7,29 +7,30 @@ import pickle
 import random
 import signal
 import threading
-from dataclasses import dataclass
 from multiprocessing.reduction import ForkingPickler
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stoker import _core
 from stoker._util.tensors import torch_is_loaded
 from stoker._util.worker_info import WorkerInfo, enter_worker_process
-from stoker.execution.processes.channels import Message, WorkerEnd, has_hung_up
-from stoker.execution.processes.messages import Parcel, unpack_order
-from stoker.execution.processes.slabs import MIN_SHARED_BYTES, Pool
-from stoker.execution.workers.errors import Failure
-from stoker.execution.workers.pool import Begin
+from stoker.execution.fetch.result import Timings
+from stoker.execution.processes.channels import Message, WorkerEnd, is_shut_down
+from stoker.execution.processes.messages import ReplyWriter, unpack_request
+from stoker.execution.processes.slabs import MIN_SHARED_BYTES, SlabPool
+from stoker.execution.workers.duplicates import Findings
+from stoker.execution.workers.errors import PickledError
+from stoker.execution.workers.pool import BeginEpoch
 from stoker.execution.workers.worker import Worker
-from stoker.plan.planner import Plan
+from stoker.plan.plan import Plan
 from stoker.plan.settings import FetchSpec
 from stoker.plan.tasks import Task
 from stoker.samplers import generator
 
 
-class Cargo:
-    """The work, which a forked worker inherits and any other receives as its first message.
+class LateSpec:
+    """The spec, which a forked worker inherits and any other receives as its first message.
 
     As an argument of the process it would hang the loader if the worker died before reading it.
     It is still pickled along with the arguments, the only time that locks and queues allow it.
@@ -49,11 +50,10 @@ class Cargo:
                 "can be pickled."
             )
             raise
-        return Cargo, ()
+        return LateSpec, ()
 
 
-@dataclass(frozen=True)
-class Role:
+class WorkerArguments(NamedTuple):
     id: int
     num_workers: int
     base_seed: int
@@ -62,21 +62,25 @@ class Role:
     is_stream: bool
     uses_torch: bool
     uses_own_generator: bool
+    # Whether native augmentation follows a seed that `worker_init_fn` sets.
+    follows_hook: bool
 
 
-def run_worker(role: Role, cargo: Cargo, end: WorkerEnd, pool_arguments: list[Any]) -> None:
+def run_worker(
+    arguments: WorkerArguments, late_spec: LateSpec, end: WorkerEnd, pool_arguments: list[Any]
+) -> None:
     # Collecting the loader's objects would copy their pages and run their finalisers again.
     gc.freeze()
     if not any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ):
         _core.keep_freed_memory()
     _handle_signals(end)
-    _watch_loader(role.loader_process)
+    _watch_loader(arguments.loader_process)
     # A dataset may start processes of its own.
     multiprocessing.current_process().daemon = False
-    pool = Pool(*pool_arguments) if pool_arguments else None
+    pool = SlabPool(*pool_arguments) if pool_arguments else None
     pool_arguments.clear()
     try:
-        _serve(role, cargo, end, pool)
+        _serve(arguments, late_spec, end, pool)
     finally:
         # With SIG_IGN, Python prints an error about a signal that was just on its way.
         signal.signal(signal.SIGINT, lambda *_: None)
@@ -84,15 +88,15 @@ def run_worker(role: Role, cargo: Cargo, end: WorkerEnd, pool_arguments: list[An
             pool.close()
 
 
-class _Dismissed(SystemExit):
+class _Stopped(SystemExit):
     """Unwinds the dataset's code, so that it releases the locks it shares with other processes."""
 
 
 def _handle_signals(end: WorkerEnd) -> None:
     def on_interrupt(*_: object) -> None:
         # Ctrl-C reaches the whole process group, and is the loader's to act on.
-        if has_hung_up(end):
-            raise _Dismissed
+        if is_shut_down(end):
+            raise _Stopped
 
     signal.set_wakeup_fd(-1)
     signal.signal(signal.SIGINT, on_interrupt)
@@ -115,28 +119,30 @@ def _watch_loader(loader_process: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _serve(role: Role, cargo: Cargo, end: WorkerEnd, pool: Pool | None) -> None:
-    shift = Worker(role.is_stream)
-    with shift.setting_up():
-        spec = cargo.spec or _unpickle_work(_receive(end))
-        _enter(role, spec.dataset)
+def _serve(
+    arguments: WorkerArguments, late_spec: LateSpec, end: WorkerEnd, pool: SlabPool | None
+) -> None:
+    worker_state = Worker(arguments.id, is_stream=arguments.is_stream, is_process=True)
+    with worker_state.setting_up():
+        spec = late_spec.spec or _unpickle_spec(_receive(end))
+        _enter(arguments, spec.dataset)
         lend = pool.lend if pool else None
         engine = _core.Engine(1, lend, MIN_SHARED_BYTES, cache_bytes=spec.cache_bytes)
-        shift.set_up(spec, role.id, engine, cargo.plan, owns_dataset=True)
+        worker_state.set_up(spec, late_spec.plan, engine, arguments.follows_hook)
     while True:
-        order = unpack_order(_receive(end), pool)
-        if isinstance(order, Begin):
-            shift.begin(order)
+        request = unpack_request(_receive(end), pool)
+        if isinstance(request, BeginEpoch):
+            worker_state.begin(request)
             continue
-        parcel = Parcel(pool)
-        reply = parcel.seal(*_fill(parcel, shift, role.id, order))
+        writer = ReplyWriter(pool)
+        reply = writer.seal(*_fill(writer, worker_state, arguments.id, request))
         try:
             end.send_bytes(reply)
         except OSError:
-            raise _Dismissed from None
+            raise _Stopped from None
 
 
-def _unpickle_work(pickled: Message) -> FetchSpec:
+def _unpickle_spec(pickled: Message) -> FetchSpec:
     try:
         spec: FetchSpec = pickle.loads(pickled)
     except Exception as error:
@@ -149,35 +155,39 @@ def _receive(end: WorkerEnd) -> Message:
     try:
         return end.recv_bytes()
     except (EOFError, OSError):
-        raise _Dismissed from None
+        raise _Stopped from None
 
 
-def _fill(parcel: Parcel, shift: Worker, worker: int, task: Task | None) -> Any:
-    """Answers a task, and returns the times and signs. The batch dies with this frame."""
-    result, times, signs = shift.answer(task)
+def _fill(
+    writer: ReplyWriter, worker_state: Worker, worker: int, task: Task | None
+) -> tuple[Timings | None, Findings | None]:
+    """Answers a task, and returns the times and findings. The batch dies with this frame."""
+    result, times, findings = worker_state.answer(task)
     if isinstance(result, Exception):
-        parcel.fill(Failure.of(result, worker, task))
+        writer.fill(PickledError.of(result, worker, task))
     elif result is not None:
         try:
-            parcel.fill(result)
+            writer.fill(result)
         except Exception as error:
             refusal = TypeError(
                 f"a batch must be pickled to leave its worker, and this one cannot: {error}"
             )
             refusal.__cause__ = error
-            parcel.fill(Failure.of(refusal, worker, task))
-    return times, signs
+            writer.fill(PickledError.of(refusal, worker, task))
+    return times, findings
 
 
-def _enter(role: Role, dataset: Any) -> None:
+def _enter(arguments: WorkerArguments, dataset: object) -> None:
     """Seeds every global generator as torch's workers do."""
-    info = WorkerInfo(role.id, role.num_workers, role.base_seed + role.id, dataset)
+    info = WorkerInfo(
+        arguments.id, arguments.num_workers, arguments.base_seed + arguments.id, dataset
+    )
     enter_worker_process(info)
     random.seed(info.seed)
-    high, low = divmod(role.base_seed, 1 << 32)
-    np.random.seed(np.random.SeedSequence([role.id, low, high, 0]).generate_state(4))
-    if role.uses_torch or torch_is_loaded():
+    high, low = divmod(arguments.base_seed, 1 << 32)
+    np.random.seed(np.random.SeedSequence([arguments.id, low, high, 0]).generate_state(4))
+    if arguments.uses_torch or torch_is_loaded():
         from stoker.adapters.torch.workers import enter_worker
 
         enter_worker(info)
-    (generator.manual_seed if role.uses_own_generator else generator.seed_worker)(info.seed)
+    (generator.manual_seed if arguments.uses_own_generator else generator.seed_worker)(info.seed)

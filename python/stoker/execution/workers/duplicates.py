@@ -1,34 +1,41 @@
-"""Notices the two classic ways in which workers silently repeat each other."""
+"""Warns of the ways in which workers silently repeat each other, or read each other's bytes."""
 
+import io
 import pickle
+import random
 import zlib
-from collections import deque
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-from numpy.random import Generator, RandomState
 
+from stoker._util.types import Batch
 from stoker._util.warn import warn
 from stoker.execution.workers.pickling import dumps
-from stoker.plan.settings import Settings
+from stoker.execution.workers.search import reachable
+from stoker.plan.settings import FetchSpec, Settings
+from stoker.samplers.generator import is_generator, is_global
 
-# The search for generators must stay quick on a dataset that holds millions of objects.
-_MOST_OBJECTS_SEARCHED = 300
-_LONGEST_LIST_SEARCHED = 32
-_PLAIN_DATA = (str, bytes, int, float, np.ndarray, type, type(np), type(None))
+_FILE = "file"
+# By the kind of generator: how a `worker_init_fn` makes one from the worker's seed.
+_RESEEDING = {
+    "NumPy Generator": "np.random.default_rng({})",
+    "random.Random": "random.Random({})",
+    "torch.Generator": "torch.Generator().manual_seed({})",
+    "stoker.Generator": "stoker.Generator().manual_seed({})",
+}
 
 
-class Signs(NamedTuple):
+class Findings(NamedTuple):
     """What a worker saw while it made its first batch."""
 
-    # Of the batch, if the dataset is a stream.
+    # A checksum of the batch, if the dataset is iterable.
     fingerprint: int | None
-    # Where the dataset holds a generator that was drawn from as the worker inherited it.
-    generator: str | None
+    # The kind and the place of each inherited generator or file that the batch used.
+    used: list[tuple[str, str]]
 
 
-def fingerprint(batch: Any) -> int | None:
+def fingerprint(batch: Batch) -> int | None:
     checksum = 0
 
     def add(buffer: pickle.PickleBuffer) -> None:
@@ -36,84 +43,109 @@ def fingerprint(batch: Any) -> int | None:
         checksum = zlib.crc32(buffer.raw(), checksum)
 
     try:
-        return zlib.crc32(dumps(batch, add), checksum)
+        return zlib.crc32(dumps(batch, add, use_reducers=False), checksum)
     except Exception:
         return None
 
 
-class StoredGenerators:
-    """The NumPy generators that a dataset holds, with the states that they were found in."""
+class _Inherited(NamedTuple):
+    kind: str
+    place: str
+    # Gives a generator's seed if it can tell, and its state; or a file's position.
+    read: Callable[[], tuple[object, object]]
+    found: tuple[object, object]
 
-    def __init__(self, dataset: Any) -> None:
-        self._found = [(path, found, _state(found)) for path, found in _search(dataset)]
+
+class InheritedState:
+    """The generators and open files that came to a worker process with the dataset."""
+
+    def __init__(self, spec: FetchSpec | None) -> None:
+        roots = {} if spec is None else {"dataset": spec.dataset, "collate_fn": spec.collate_fn}
+        self._entries = [
+            _Inherited(reader[0], place, reader[1], reader[1]())
+            for place, value in reachable(roots)
+            if (reader := _reader_for(value))
+        ]
 
     def forget_changed(self) -> None:
-        self._found = [entry for entry in self._found if _state(entry[1]) == entry[2]]
+        """For after `worker_init_fn`: what that has touched is the worker's own."""
+        self._entries = [entry for entry in self._entries if entry.read() == entry.found]
 
-    def first_changed(self) -> str | None:
-        return next((path for path, found, state in self._found if _state(found) != state), None)
-
-
-def _state(generator: Generator | RandomState) -> bytes:
-    if isinstance(generator, Generator):
-        return pickle.dumps(generator.bit_generator.state)
-    return pickle.dumps(generator.get_state(legacy=False))
-
-
-def _search(dataset: Any) -> Iterator[tuple[str, Generator | RandomState]]:
-    queue = deque([("dataset", dataset)])
-    for _ in range(_MOST_OBJECTS_SEARCHED):
-        if not queue:
-            return
-        path, value = queue.popleft()
-        kind = type(value)
-        if issubclass(kind, Generator | RandomState):
-            # The global one is reseeded in each worker.
-            if value is not np.random.mtrand._rand:
-                yield path, value
-        elif kind in (list, tuple, dict):
-            if len(value) <= _LONGEST_LIST_SEARCHED:
-                items = value.items() if kind is dict else enumerate(value)
-                queue.extend((f"{path}[{key!r}]", item) for key, item in items)
-        elif not issubclass(kind, _PLAIN_DATA):
-            queue.extend((f"{path}.{name}", item) for name, item in _attributes(value).items())
+    def used(self) -> list[tuple[str, str]]:
+        """Those that have moved on, other than by being seeded again or closed."""
+        states = [(entry, entry.read()) for entry in self._entries]
+        return [
+            (entry.kind, entry.place)
+            for entry, (seed, state) in states
+            if seed == entry.found[0] and state != entry.found[1]
+        ]
 
 
-def _attributes(value: Any) -> dict[str, Any]:
-    """Without running any `__getattr__`."""
+def _reader_for(value: object) -> tuple[str, Callable[[], tuple[object, object]]] | None:
+    # Not isinstance, which would ask a proxy for its class. The global ones are seeded anew.
+    kind = type(value)
+    if issubclass(kind, np.random.Generator | np.random.RandomState):
+        return None if value is np.random.mtrand._rand else ("NumPy Generator", _pickler(value))
+    if issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom):
+        is_own = value is not vars(random)["_inst"]
+        return ("random.Random", _pickler(value)) if is_own else None
+    if kind.__name__ == "Generator" and is_generator(value) and not is_global(value):
+        name = "torch.Generator" if kind.__module__.startswith("torch") else "stoker.Generator"
+        if str(value.device) == "cpu":
+            return name, lambda: (value.initial_seed(), bytes(value.get_state().tolist()))
+    if kind in (io.BufferedReader, io.BufferedRandom, io.FileIO):
+        return _FILE, lambda: _position(value)  # type: ignore[arg-type]
+    return None
+
+
+def _pickler(generator: object) -> Callable[[], tuple[object, object]]:
+    return lambda: (None, pickle.dumps(generator.__reduce__()[1:]))
+
+
+def _position(file: io.IOBase) -> tuple[object, object]:
     try:
-        return dict(object.__getattribute__(value, "__dict__"))
-    except (AttributeError, TypeError):
-        return {}
+        return "open", file.readable() and file.tell()
+    except (OSError, ValueError):
+        return "closed", None
 
 
-class Lookout:
-    """Weighs the workers' signs, and gives each warning once for a loader."""
+class DuplicateWarnings:
+    """Weighs the workers' findings, and gives each warning once for a loader."""
 
     def __init__(self, settings: Settings, warned: set[str]) -> None:
         self._settings = settings
         self._warned = warned
         self._fingerprints: list[int] = []
 
-    def note(self, signs: Signs) -> None:
+    def note(self, findings: Findings) -> None:
         workers = self._settings.num_workers
         name = type(self._settings.spec.dataset).__name__
-        if signs.fingerprint is not None:
-            self._fingerprints.append(signs.fingerprint)
-            if self._fingerprints.count(signs.fingerprint) == workers > 1:
+        if findings.fingerprint is not None:
+            self._fingerprints.append(findings.fingerprint)
+            if self._fingerprints.count(findings.fingerprint) == workers > 1:
                 self._warn_once(
                     "replay",
                     f"all {workers} workers gave the same first batch, so each seems to replay the "
                     f"whole of {name}, and every sample will come {workers} times. Split the "
                     "stream in __iter__, with stoker.shard() or get_worker_info()",
                 )
-        if signs.generator and (workers > 1 or not self._settings.persistent_workers):
-            self._warn_once(
-                "generator",
-                f"{name} draws from a NumPy Generator that it stores ({signs.generator}). Every "
-                "worker starts with a copy of it and repeats the same numbers. Replace it in a "
-                "worker_init_fn with np.random.default_rng(stoker.get_worker_info().seed)",
-            )
+        for kind, place in findings.used:
+            if kind == _FILE and workers > 1:
+                self._warn_once(
+                    _FILE,
+                    f"{name} reads a file that was opened before the workers were forked "
+                    f"({place}). They share its position, so a tar, zip or other file can return "
+                    "another sample's bytes. Open it in each worker: on first use, or in a "
+                    "worker_init_fn",
+                )
+            elif kind != _FILE and (workers > 1 or not self._settings.persistent_workers):
+                replacement = _RESEEDING[kind].format("stoker.get_worker_info().seed")
+                self._warn_once(
+                    "generator",
+                    f"{name} draws from a {kind} that it stores ({place}). Every worker starts "
+                    "with a copy of that generator and repeats the same numbers. Seed it in a "
+                    f"worker_init_fn, or replace it there with {replacement}",
+                )
 
     def _warn_once(self, topic: str, message: str) -> None:
         if topic not in self._warned:

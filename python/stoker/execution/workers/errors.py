@@ -1,9 +1,9 @@
-"""Brings a worker's exception to the loop, with its type and the story of where it came from."""
+"""Brings a worker's exception to the loop, with its type, its traceback and its samples."""
 
 import contextlib
 import pickle
 import traceback
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -24,7 +24,7 @@ def name_batch(task: Task | None) -> str | None:
     return f"{named} and {more} more" if more > 0 else named
 
 
-def story_of(error: BaseException, worker: int, task: Task | None) -> str:
+def describe_origin(error: BaseException, worker: int, task: Task | None) -> str:
     batch = name_batch(task)
     trace = "".join(traceback.format_exception(error)).rstrip()
     return f"{_HEADING}{worker}{f', for {batch}' if batch else ''}:\n{trace}"
@@ -44,58 +44,58 @@ def _text(error: BaseException) -> str:
         return ""
 
 
-def raise_with_story(error: BaseException, story: str) -> NoReturn:
-    """The story goes into the message where the type allows, and into a note otherwise."""
+def raise_with_details(error: BaseException, details: str) -> NoReturn:
+    """`details` goes into the message where the type allows, and into a note otherwise."""
     if isinstance(error, StopIteration) or not isinstance(error, Exception):
         # These would end the epoch or the program silently.
         error = RuntimeError(f"a worker raised {error!r}")
     try:
-        if not _extend_message(error, story):
-            error.add_note(story.lstrip())
+        if not _extend_message(error, details):
+            error.add_note(details.lstrip())
         raise error
     finally:
         # A cycle through this frame would keep the iterator, and so its workers, alive.
         del error
 
 
-def _extend_message(error: Exception, story: str) -> bool:
+def _extend_message(error: Exception, details: str) -> bool:
     message = _text(error)
     if _HEADING in message:
         return True
     text = _Verbatim if isinstance(error, KeyError) else str
-    changes: dict[str, Any] = {"args": (text(message + story),)}
+    changes: dict[str, object] = {"args": (text(message + details),)}
     for name in ("strerror", "reason", "msg", "message"):
         if isinstance(part := getattr(error, name, None), str):
-            changes[name] = part + story
+            changes[name] = part + details
     for name, value in changes.items():
         with contextlib.suppress(AttributeError):
             before = getattr(error, name)
             setattr(error, name, value)
-            if story in _text(error):
+            if details in _text(error):
                 return True
             setattr(error, name, before)
     return False
 
 
-class Failure(NamedTuple):
+class PickledError(NamedTuple):
     """An exception in a form that always pickles."""
 
     # Pickles of the exception, the most faithful first.
     attempts: list[bytes]
     type_name: str
     message: str
-    story: str
+    details: str
 
     @classmethod
-    def of(cls, error: Exception, worker: int, task: Task | None) -> "Failure":
+    def of(cls, error: Exception, worker: int, task: Task | None) -> "PickledError":
         attributes = {name: value for name, value in vars(error).items() if _pickled(value)}
         args = error.args if _pickled(error.args) else (_text(error),)
         attempts = [_pickled(error), _pickled(_Bare(type(error), args, attributes))]
-        story = story_of(error, worker, task)
-        return cls(list(filter(None, attempts)), type(error).__qualname__, _text(error), story)
+        details = describe_origin(error, worker, task)
+        return cls(list(filter(None, attempts)), type(error).__qualname__, _text(error), details)
 
     def throw(self) -> NoReturn:
-        raise_with_story(self._rebuild(), self.story)
+        raise_with_details(self._rebuild(), self.details)
 
     def _rebuild(self) -> Exception:
         rebuilt: list[Exception] = []
@@ -109,7 +109,7 @@ class Failure(NamedTuple):
         return (*faithful, *readable, RuntimeError(f"{self.type_name}: {self.message}"))[0]
 
 
-def _pickled(value: Any) -> bytes | None:
+def _pickled(value: object) -> bytes | None:
     try:
         return pickle.dumps(value)
     except Exception:
@@ -117,17 +117,17 @@ def _pickled(value: Any) -> bytes | None:
 
 
 class _Bare:
-    """Unpickles as an exception whose constructor has not run."""
+    """Unpickles as an exception without calling its constructor, which may take other arguments."""
 
-    def __init__(self, *parts: Any) -> None:
+    def __init__(self, *parts: object) -> None:
         self._parts = parts
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _assemble, self._parts
 
 
 def _assemble(
-    kind: type[Exception], args: tuple[Any, ...], attributes: dict[str, Any]
+    kind: type[Exception], args: tuple[object, ...], attributes: dict[str, object]
 ) -> Exception:
     error = kind.__new__(kind)
     error.args = args

@@ -3,16 +3,20 @@
 import io
 import pickle
 from collections.abc import Callable
+from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stoker._util.tensors import is_tensor
+from stoker._util.tensors import AnyArray, is_tensor
 
 # Returns true to leave the buffer inside the pickle.
-BufferCallback = Callable[[pickle.PickleBuffer], Any]
+BufferCallback = Callable[[pickle.PickleBuffer], object]
 Allocate = Callable[[int], NDArray[np.uint8]]
+
+# What `ForkingPickler.register` was given. torch's entries are not used: they need /dev/shm.
+_REGISTERED: dict[type, Callable[[Any], object]] = vars(ForkingPickler)["_extra_reducers"]
 
 
 def on_heap(size: int) -> NDArray[np.uint8]:
@@ -25,11 +29,14 @@ _buffer: Callable[[Any], pickle.PickleBuffer] = pickle.PickleBuffer
 
 class _Pickler(pickle.Pickler):
     allocate: Allocate
+    uses_reducers: bool
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
         if kind is np.ndarray or kind is np.memmap:
             return _reduce_array(value, self.allocate)
+        if self.uses_reducers and kind in _REGISTERED and not _is_torchs(_REGISTERED[kind]):
+            return _REGISTERED[kind](value)
         if is_tensor(value):
             from stoker.adapters.torch.workers import reduce_tensor
 
@@ -37,7 +44,7 @@ class _Pickler(pickle.Pickler):
         return NotImplemented
 
 
-def _reduce_array(array: NDArray[Any], allocate: Allocate) -> Any:
+def _reduce_array(array: AnyArray, allocate: Allocate) -> object:
     """Unlike NumPy's own way, this gives a writable array, and copies at most once."""
     dtype, flags = array.dtype, array.flags
     if not array.nbytes or dtype.kind not in "biufcmMSUV" or dtype.hasobject:
@@ -55,12 +62,24 @@ def _reduce_array(array: NDArray[Any], allocate: Allocate) -> Any:
     return np.ndarray, (array.shape, dtype, _buffer(array.reshape(-1).view(np.uint8)))
 
 
+def _is_torchs(value: object) -> bool:
+    return str(getattr(value, "__module__", "")).partition(".")[0] == "torch"
+
+
 def dumps(
-    value: Any, buffer_callback: BufferCallback | None = None, allocate: Allocate = on_heap
+    value: object,
+    buffer_callback: BufferCallback | None = None,
+    allocate: Allocate = on_heap,
+    *,
+    use_reducers: bool = True,
 ) -> bytes:
-    """`allocate` supplies the memory for arrays that have to be copied first."""
+    """`allocate` supplies the memory for arrays that have to be copied first.
+
+    The reducers of `ForkingPickler.register` may hand over resources, so a pickle that will never
+    be loaded must not use them.
+    """
     file = io.BytesIO()
     pickler = _Pickler(file, 5, buffer_callback=buffer_callback)
-    pickler.allocate = allocate
+    pickler.allocate, pickler.uses_reducers = allocate, use_reducers
     pickler.dump(value)
     return file.getvalue()

@@ -1,43 +1,56 @@
-"""What worker threads and worker processes have in common, seen from the loader."""
+"""The base class of the pools of threads and of processes, as the loader sees them."""
 
 import os
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from multiprocessing import util
+from multiprocessing.process import BaseProcess
+from typing import Any, NamedTuple, TypeAlias
 
+from stoker.execution.fetch.choose import Start
 from stoker.execution.fetch.result import FetchResult, Timings
-from stoker.execution.workers.duplicates import Signs
+from stoker.execution.workers.duplicates import Findings
+from stoker.plan.plan import Plan
 from stoker.plan.tasks import Task
 
-# How long a worker that is told to stop may take to finish its batch.
-GRACE_SECONDS = 0.5
-# How long one that has finished its epoch may take to clean up, as in torch.
-CLEAN_UP_SECONDS = 5.0
+# How long a worker that is told to stop may take to finish its batch and clean up. As in torch, the
+# program's exit does not wait for that.
+_GRACE_SECONDS = 5.0
+_GRACE_SECONDS_AT_EXIT = 0.5
 
 
-class Begin(NamedTuple):
+class BeginEpoch(NamedTuple):
     """Tells a worker that the tasks which follow belong to a new epoch."""
 
+    # The key of native augmentation.
     key: tuple[int, int]
-    start: Any
+    start: Start
+    # For threads only, whose plan reads this epoch's copies of the columns.
+    plan: Plan | None = None
+
+
+# What a worker is sent. None ends its epoch.
+Request: TypeAlias = BeginEpoch | Task | None
+# A request in the form in which one kind of pool sends it.
+Packed: TypeAlias = Any
 
 
 class Reply(NamedTuple):
-    # Gives the task's outcome or raises its exception. None if the worker's epoch is over.
+    # Gives the task's result or raises its exception. None if the worker's epoch is over.
     open: Callable[[], FetchResult] | None
     times: Timings | None
-    signs: Signs | None
+    findings: Findings | None
 
 
 @dataclass
 class Carryover:
-    """What one loader's workers leave to the next ones."""
+    """State that outlives a worker pool: its shared memory, and the warnings already given."""
 
     warned: set[str] = field(default_factory=set)
-    # The processes' shared memory, by worker id.
-    shelves: dict[int, Any] = field(default_factory=dict)
+    # The loader's side of each process's shared memory, by worker id.
+    slabs: dict[int, Any] = field(default_factory=dict)
 
 
 class WorkerPool(ABC):
@@ -46,35 +59,40 @@ class WorkerPool(ABC):
     def __init__(self, size: int) -> None:
         self.size = size
         self.stopped = False
-        # Set while the books below are being changed. Ctrl-C there leaves them unreliable.
-        self.in_flux = False
-        self.process = os.getpid()
+        # True while the queues below are updated. If Ctrl-C lands then, the pool must be replaced.
+        self.is_updating = False
+        # The id of the process that started the workers.
+        self.parent = os.getpid()
+        # Empty for threads.
+        self.processes: list[BaseProcess] = []
         self.replies: list[deque[Reply]] = [deque() for _ in range(size)]
         # The tasks without a reply yet, and how many of the first ones nobody waits for.
         self.unanswered: list[deque[Task | None]] = [deque() for _ in range(size)]
         self._abandoned = [0] * size
 
-    def ask(self, worker: int, task: Task | None, packed: Any) -> None:
-        """The task None ends the worker's epoch."""
+    def ask(self, worker: int, task: Task | None, packed: Packed) -> None:
+        """Send a request that gets a reply."""
         self.send(worker, packed)
         self.unanswered[worker].append(task)
 
     def abandon_tasks(self, workers: Iterable[int] | None = None) -> None:
+        """Drop the replies to all tasks sent so far, including those still to come."""
         for worker in range(self.size) if workers is None else workers:
             self.replies[worker].clear()
             self._abandoned[worker] = len(self.unanswered[worker])
 
-    def is_sound(self) -> bool:
-        return not (self.stopped or self.in_flux or self.find_dead())
+    def is_healthy(self) -> bool:
+        return not (self.stopped or self.is_updating or self.find_dead())
 
-    def stop(self, grace: float = GRACE_SECONDS) -> None:
-        """Does nothing the second time, or in a forked child."""
-        if not self.stopped and self.process == os.getpid():
+    def stop(self, *, at_once: bool = False) -> None:
+        """End the workers. Does nothing the second time, or in a forked child."""
+        if not self.stopped and self.parent == os.getpid():
             self.stopped = True
             self.abandon_tasks()
-            self._stop(grace)
+            grace = _GRACE_SECONDS_AT_EXIT if util.is_exiting() else _GRACE_SECONDS
+            self._stop(0 if at_once else grace)
 
-    def _file(self, worker: int, reply: Reply) -> None:
+    def _store_reply(self, worker: int, reply: Reply) -> None:
         self.unanswered[worker].popleft()
         if self._abandoned[worker]:
             self._abandoned[worker] -= 1
@@ -82,22 +100,22 @@ class WorkerPool(ABC):
             self.replies[worker].append(reply)
 
     @abstractmethod
-    def pack(self, worker: int, order: Begin | Task | None) -> Any:
-        """The order in the form that `send` takes. If this raises, nothing has happened."""
+    def pack(self, worker: int, request: Request) -> Packed:
+        """The request in the form that `send` takes. If this raises, nothing has happened."""
 
     @abstractmethod
-    def send(self, worker: int, packed: Any) -> None: ...
+    def send(self, worker: int, packed: Packed) -> None: ...
 
     @abstractmethod
     def wait(self, worker: int | None, seconds: float) -> bool:
-        """Files replies, and waits a while for one from `worker`, or from any if that is None.
+        """Store the replies that have come, waiting a while for one from `worker`, or from any.
 
         Returns False if there is reason to think that a worker has died.
         """
 
     @abstractmethod
     def find_dead(self) -> tuple[int, str] | None:
-        """A worker that has died, and a sentence that says how."""
+        """A worker that has died, and an error message that says how."""
 
     @abstractmethod
     def _stop(self, grace: float) -> None: ...

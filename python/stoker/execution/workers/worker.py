@@ -1,31 +1,44 @@
-"""What a worker does with its tasks, on a thread or in a process."""
+"""What a worker does with its requests, on a thread or in a process."""
 
 import contextlib
-import functools
+import dataclasses
 from collections.abc import Iterator
 from time import perf_counter
+from typing import NamedTuple
 
 from stoker import _core
 from stoker.execution.fetch.choose import make_fetcher
 from stoker.execution.fetch.result import Fetcher, FetchResult, Timings
-from stoker.execution.workers.duplicates import Signs, StoredGenerators, fingerprint
-from stoker.execution.workers.pool import Begin
-from stoker.plan.planner import Plan, read_layout
+from stoker.execution.workers.duplicates import Findings, InheritedState, fingerprint
+from stoker.execution.workers.pool import BeginEpoch
+from stoker.plan.plan import Plan
+from stoker.plan.planner import inline_plan
 from stoker.plan.settings import FetchSpec
 from stoker.plan.tasks import Task
+from stoker.samplers.seeding import global_seeds, salted
 
 # Sending the times takes some tens of microseconds, so quick batches share one report.
 _REPORT_SECONDS = 0.005
 
 
+class Answer(NamedTuple):
+    # None at the end of the worker's epoch.
+    result: FetchResult | Exception | None
+    times: Timings | None = None
+    findings: Findings | None = None
+
+
 class Worker:
-    def __init__(self, is_stream: bool) -> None:
+    def __init__(self, worker_id: int, *, is_stream: bool, is_process: bool) -> None:
+        self._id = worker_id
         self._is_stream = is_stream
+        self._is_process = is_process
         self._fetcher: Fetcher | None = None
         self._setup_error: Exception | None = None
         self._error: Exception | None = None
         self._is_first = True
-        self._unreported = 0.0
+        self._unreported_seconds = 0.0
+        self._salt: tuple[int, ...] = ()
 
     @contextlib.contextmanager
     def setting_up(self) -> Iterator[None]:
@@ -36,59 +49,61 @@ class Worker:
             self._setup_error = error
 
     def set_up(
-        self,
-        spec: FetchSpec,
-        worker: int,
-        engine: _core.Engine,
-        plan: Plan | None,
-        owns_dataset: bool,
+        self, spec: FetchSpec, plan: Plan | None, engine: _core.Engine, follows_hook: bool = False
     ) -> None:
-        """Follows the worker's info and seeds. `plan` is the loader's, if it is of this dataset."""
-        self._generators = StoredGenerators(spec.dataset if owns_dataset else None)
-        if spec.worker_init_fn is not None:
-            spec.worker_init_fn(worker)
-            self._generators.forget_changed()
-            plan = None
-        layout = read_layout(spec)[0] if plan is None else plan.layout
-        self._make_fetcher = functools.partial(make_fetcher, spec, layout, engine)
+        """Run `worker_init_fn`. `plan` is the loader's, unless this worker unpickled the dataset.
 
-    def begin(self, begin: Begin) -> None:
+        With `follows_hook`, native augmentation follows any seed that the hook sets.
+        """
+        self._inherited = InheritedState(spec if self._is_process else None)
+        if spec.worker_init_fn is not None:
+            before = global_seeds()
+            spec.worker_init_fn(self._id)
+            self._salt = global_seeds() if follows_hook and global_seeds() != before else ()
+            self._inherited.forget_changed()
+            # It may have edited the dataset.
+            plan = None
+        if plan is None:
+            mode = "process" if self._is_process else "thread"
+            plan = dataclasses.replace(inline_plan(spec), worker_mode=mode)
+        self._spec, self._plan, self._engine = spec, plan, engine
+
+    def begin(self, request: BeginEpoch) -> None:
         self._fetcher, self._error = None, self._setup_error
-        self._unreported = _REPORT_SECONDS
+        self._unreported_seconds = _REPORT_SECONDS
         if self._error is None:
+            seed, epoch = request.key
+            spec, key = self._spec, (salted(seed, self._salt), epoch)
+            plan = self._plan if spec.worker_init_fn is not None else request.plan or self._plan
             try:
-                self._fetcher = self._make_fetcher(*begin)
+                self._fetcher = make_fetcher(spec, plan, self._engine, key, request.start)
             except Exception as error:
                 self._error = error
 
-    def answer(
-        self, task: Task | None
-    ) -> tuple[FetchResult | Exception | None, Timings | None, Signs | None]:
-        """The result is None at the end of the worker's epoch."""
+    def answer(self, task: Task | None) -> Answer:
         fetcher = self._fetcher
         if fetcher is None:
-            return None if task is None else self._take_error(), None, None
+            return Answer(None if task is None else self._take_error())
         if task is None:
-            return None, fetcher.take_times(), None
+            return Answer(None, fetcher.take_times())
         started = perf_counter()
         try:
-            outcome = fetcher.fetch(task)
-        except StopIteration as error:
-            if not self._is_stream:
-                return error, None, None
-            self._fetcher = None
-            return None, fetcher.take_times(), None
+            result = fetcher.fetch(task)
         except Exception as error:
-            return error, None, None
-        times = signs = None
-        self._unreported += perf_counter() - started
-        if self._unreported >= _REPORT_SECONDS:
-            self._unreported, times = 0.0, fetcher.take_times()
-        if self._is_first and outcome.size:
+            if not (self._is_stream and isinstance(error, StopIteration)):
+                # A file that the workers share is a likely cause.
+                return Answer(error, None, Findings(None, self._inherited.used()))
+            self._fetcher = None
+            return Answer(None, fetcher.take_times())
+        times = findings = None
+        self._unreported_seconds += perf_counter() - started
+        if self._unreported_seconds >= _REPORT_SECONDS:
+            self._unreported_seconds, times = 0.0, fetcher.take_times()
+        if self._is_first and result.size:
             self._is_first = False
-            mark = fingerprint(outcome.batch) if self._is_stream else None
-            signs = Signs(mark, self._generators.first_changed())
-        return outcome, times, signs
+            checksum = fingerprint(result.batch) if self._is_stream else None
+            findings = Findings(checksum, self._inherited.used())
+        return tuple.__new__(Answer, (result, times, findings))
 
     def _take_error(self) -> Exception | None:
         error = self._error

@@ -66,9 +66,9 @@ class StatefulDriver(Driver):
         state = validated(given, sampling)
         position = states.read_position(state)
         _load_user_states(sampling, state, position)
-        for epoch in list(self.epochs):
+        for epoch in list(self.iterators):
             epoch.close()
-        self._workers = self._tracker = None
+        self._workers = self._owner = self._tracker = None
         # Now and not at iter(), when other loaders may have drawn from the same generators.
         sampling.generators.restore(state["generators"])
         self._key = states.read_key(state)

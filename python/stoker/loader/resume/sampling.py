@@ -15,10 +15,10 @@ from stoker.adapters import accelerate
 from stoker.datasets.base import is_iterable
 from stoker.execution.fetch.dataset_state import UserState, has_state, load_state, state_of
 from stoker.loader.resume.generators import Generators
-from stoker.plan import tasks
 from stoker.plan.planner import make_plan
 from stoker.plan.settings import Settings
-from stoker.samplers import orders
+from stoker.plan.tasks import Tasks
+from stoker.samplers import native, orders
 from stoker.samplers.distributed import DistributedSampler
 from stoker.samplers.epochs import AdvancingSampler
 from stoker.samplers.generator import AnyGenerator, is_generator
@@ -64,7 +64,9 @@ class Sampling:
         self.is_stream = is_iterable(self.dataset)
         self.workers = int(settings.num_workers or 1)
         outer = settings.index_sampler
-        self._is_batched_plainly = tasks.drawer_of(outer, tasks.BATCH_SAMPLERS) is tasks.batches_of
+        self._is_batched_plainly = (
+            native.drawer_of(outer, native.BATCH_SAMPLERS) is native.batches_of
+        )
         # The sampler that decides the order, and how it is cut into batches: 0 if it is not.
         self.sampler = sampler = outer.sampler if self._is_batched_plainly else outer
         self.batch_size = int(outer.batch_size) if self._is_batched_plainly else 0
@@ -82,7 +84,7 @@ class Sampling:
         self.opens_at_first_pull = self._is_batched_plainly or isinstance(sampler, AdvancingSampler)
         # The sampler that Accelerate's wrappers draw from. Without those it is `sampler`.
         inner = accelerate.unwrap_batch_sampler(sampler)
-        is_plain = tasks.drawer_of(inner, tasks.BATCH_SAMPLERS) is tasks.batches_of
+        is_plain = native.drawer_of(inner, native.BATCH_SAMPLERS) is native.batches_of
         source = getattr(inner, "sampler", inner) if is_plain else inner
         self.repeats_order = bool(_drawer_of(source)) or accelerate.is_seedable_sampler(source)
         self.generators = Generators(settings.generator, self._generator_of(source))
@@ -141,10 +143,10 @@ class Sampling:
             batch_sampler.sampler, index_sampler = self.observed, batch_sampler
         return dataclasses.replace(self.settings, index_sampler=index_sampler)
 
-    def open_tasks(self, items: Iterator[Index] | None = None) -> tasks.Tasks:
+    def open_tasks(self, items: Iterator[Index] | None = None) -> Tasks:
         """A new pass over the sampler, or over `items` in its place."""
         settings = self.observed_settings()
-        return tasks.Tasks(settings.index_sampler, settings.spec.batched, items)
+        return Tasks(settings.index_sampler, settings.spec.batched, items)
 
     def traits(self) -> Traits:
         """The plainest come first, since a refusal names the first that differs."""
@@ -187,7 +189,7 @@ class Sampling:
         """A built-in sampler's tasks after `seen` samples: all ranks' if it is elastic."""
         blocks = self._rest_of_share(seen) if self.is_elastic else self.sampler._blocks_from(seen)
         if self.batch_size:
-            return orders.batched(blocks, self.batch_size, self.settings.index_sampler.drop_last)
+            return orders.batched(blocks, self.settings.index_sampler)
         return orders.flatten(blocks)
 
     def _rest_of_share(self, seen: int) -> orders.Blocks:
@@ -221,9 +223,9 @@ def length_of(sized: Sized) -> int | None:
         return None
 
 
-def _drawer_of(sampler: object) -> tasks.Drawer | None:
-    drawer = tasks.drawer_of(sampler, tasks.SAMPLERS)
-    return drawer or tasks.drawer_of(sampler, tasks.BATCH_SAMPLERS)
+def _drawer_of(sampler: object) -> native.Drawer | None:
+    drawer = native.drawer_of(sampler, native.SAMPLERS)
+    return drawer or native.drawer_of(sampler, native.BATCH_SAMPLERS)
 
 
 def _checksum(values: Sequence[Index]) -> int:

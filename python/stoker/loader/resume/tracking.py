@@ -147,6 +147,7 @@ class TrackedExecutor:
         self, executor: Executor, tracker: EpochTracker, on_use: Callable[[EpochTracker], None]
     ) -> None:
         self.answered = 0
+        self.processes = getattr(executor, "processes", [])
         self._executor = executor
         self._tracker = tracker
         self._on_use = on_use

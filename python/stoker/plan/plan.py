@@ -1,0 +1,84 @@
+"""The plan of an epoch, and how it prints."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from stoker.collate.structure import Path, field_name
+from stoker.columns.base import NativeField
+from stoker.columns.context import ReadContext
+from stoker.plan.steps import Collate, Pin
+from stoker.plan.tree import Map, Node, PythonField, native_fields, python_reasons
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a loader will run, and where. `explain()` returns this, and it prints as a tree.
+
+    Attributes:
+        reasons: Why Python code runs: one text for each cause, and none if `native`.
+        worker_mode: `"native"` for Rust threads, `"process"`, `"thread"`, or `"inline"` for the
+            calling thread.
+        workers: How many threads or processes do the work.
+    """
+
+    tree: Node
+    collate: Collate
+    pin: Pin | None
+    reasons: tuple[str, ...]
+    worker_mode: str
+    workers: int
+    # What the tree was read with, including the guards that tell when it is out of date.
+    context: ReadContext
+
+    @property
+    def native(self) -> bool:
+        """Whether batches are made without any Python code of the user's."""
+        return not self.reasons
+
+    @property
+    def layout(self) -> Node | None:
+        """The tree, or None if none of its fields is native."""
+        return self.tree if native_fields(self.tree) else None
+
+    def __str__(self) -> str:
+        plural = self.workers != 1
+        where = {
+            "native": f"on {self.workers} Rust thread{'s' * plural}, without the GIL",
+            "process": f"in {self.workers} worker process{'es' * plural}",
+            "thread": f"on {self.workers} Python thread{'s' * plural}",
+            "inline": "in the calling thread",
+        }[self.worker_mode]
+        kind = "Native" if self.native else "Python" if self.layout is None else "Partly native"
+        in_tree = python_reasons(self.tree)
+        lines = [*_tree_lines(self.tree, ()), *self._step_lines()]
+        lines += [f"Python: {reason}" for reason in self.reasons if reason not in in_tree]
+        return "\n  ".join([f"{kind}, {where}", *lines])
+
+    __repr__ = __str__
+
+    def _step_lines(self) -> Iterator[str]:
+        if self.collate.function is not None:
+            yield "then: collate_fn"
+        elif self.collate.padding is not None:
+            yield "then: pad and stack"
+        else:
+            yield "then: stack" if self.collate.batched else "then: convert"
+        if self.pin is not None:
+            yield "then: pin"
+
+
+def _tree_lines(node: Node, path: Path) -> Iterator[str]:
+    """A node's line, and below it, indented, the lines of what it is made from."""
+    children: list[tuple[Node, Path]] = []
+    if isinstance(node, NativeField):
+        yield f"native: {field_name(path)}: {node.label}, {node.dtype}"
+    elif isinstance(node, PythonField):
+        yield f"Python: {field_name(path)}: {node.reason}" if path else f"Python: {node.reason}"
+    elif isinstance(node, Map):
+        yield f"Python: {node.step.reason}"
+        children = [(node.child, path)]
+    else:
+        yield "dict" if node.is_dict else "tuple"
+        children = [(child, (*path, key)) for key, child in node.children.items()]
+    for child in children:
+        yield from (f"  {line}" for line in _tree_lines(*child))

@@ -1,0 +1,130 @@
+"""Reads a dataset, as it is now, into a tree."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import cast
+
+import stoker.datasets.describers  # noqa: F401 (fills DESCRIBERS)
+from stoker._util.patching import patched_method
+from stoker._util.types import MapDataset
+from stoker.columns.base import Column
+from stoker.columns.context import ReadContext
+from stoker.datasets.base import is_iterable
+from stoker.datasets.batching import batch_getter
+from stoker.datasets.structure import (
+    DESCRIBERS,
+    ConcatOf,
+    MapOf,
+    NotNativeError,
+    Part,
+    RecordOf,
+    Structure,
+    SubsetOf,
+)
+from stoker.plan.index_maps import concat_of, subset_of
+from stoker.plan.tree import Map, Node, PythonField, Record, leaves, native_fields, python_reasons
+
+_STRUCTURES = (RecordOf, SubsetOf, ConcatOf, MapOf)
+
+
+def read_dataset(dataset: MapDataset, context: ReadContext) -> tuple[Node, ReadContext]:
+    """The dataset's tree, and a copy of `context` with what the reading has found."""
+    if is_iterable(dataset):
+        return PythonField(dataset, f"{type(dataset).__name__} is an iterable dataset"), context
+    reader = _Reader(replace(context), has_python_field=False)
+    try:
+        tree = reader.read(dataset)
+        if native_fields(tree) and any(isinstance(leaf, PythonField) for leaf in leaves(tree)):
+            # A Python field may draw from the same generators as its neighbours' transforms, and
+            # the batches have to stay those that `dataset[i]` gives.
+            exact = replace(context, tensors=False, native_draws=False)
+            reader = _Reader(exact, has_python_field=True)
+            tree = reader.read(dataset)
+    except RecursionError:
+        tree = PythonField(dataset, "the dataset's wrappers are nested too deeply")
+    return tree, reader.context
+
+
+class _Reader:
+    def __init__(self, context: ReadContext, *, has_python_field: bool) -> None:
+        self.context = context
+        self._has_python_field = has_python_field
+        # By id, so that many subsets of one dataset share its columns. The entry keeps it alive.
+        self._trees: dict[int, tuple[Part, Node]] = {}
+
+    def read(self, part: Part) -> Node:
+        if isinstance(part, _STRUCTURES):
+            return self._build(part, part)
+        if id(part) not in self._trees:
+            self._trees[id(part)] = part, self._read_dataset(cast(MapDataset, part))
+        return self._trees[id(part)][1]
+
+    def _read_dataset(self, dataset: MapDataset) -> Node:
+        try:
+            tree = self._build(self._describe(dataset), dataset)
+        except NotNativeError as error:
+            return PythonField(dataset, str(error))
+        # Taking it apart gains nothing without a native field.
+        return tree if native_fields(tree) else PythonField(dataset, python_reasons(tree)[-1])
+
+    def _describe(self, dataset: Part) -> Structure:
+        name, describer = type(dataset).__name__, DESCRIBERS.get(type(dataset))
+        if describer is None:
+            base = next((base for base in type(dataset).__mro__ if DESCRIBERS.get(base)), None)
+            kind = f"a subclass of {base.__name__}" if base else "not one of the native datasets"
+            raise NotNativeError(f"{name} is {kind}, so its own __getitem__ runs")
+        self.context.guards.watch_items(getattr(dataset, "__dict__", None))
+        if method := patched_method(dataset, "__getitem__", "__getitems__"):
+            raise NotNativeError(f"{name}.{method} was replaced")
+        return describer(dataset, self.context)
+
+    def _build(self, structure: Structure, dataset: Part) -> Node:
+        """The tree of `dataset`, which `structure` describes."""
+        if isinstance(structure, Column):
+            field, step = structure._split(self.context)
+            return field if step is None else Map(field, step)
+        if isinstance(structure, MapOf):
+            return Map(self.read(structure.part), structure.step)
+        if isinstance(structure, RecordOf):
+            interleaved = self._has_python_field and batch_getter(dataset) is None
+            return self._record(structure, interleaved)
+        if isinstance(structure, SubsetOf):
+            return subset_of(self._read_native(structure.part), structure.indices, self.context)
+        parts, lengths = zip(*self._concatenated(structure), strict=True)
+        return concat_of(list(map(self._read_native, parts)), lengths)
+
+    def _read_native(self, part: Part) -> Node:
+        tree = self.read(part)
+        if isinstance(tree, PythonField):
+            raise NotNativeError(tree.reason)
+        return tree
+
+    def _record(self, structure: RecordOf, interleaved: bool) -> Record:
+        parts = structure.parts
+        self.context.guards.watch_items(parts)
+        if not parts:
+            raise NotNativeError("the dataset has no columns")
+        items = parts.items() if isinstance(parts, Mapping) else enumerate(parts)
+        children = {key: self.read(part) for key, part in items}
+        return Record(children, isinstance(parts, Mapping), interleaved)
+
+    def _concatenated(self, structure: ConcatOf) -> Iterator[tuple[Part, int]]:
+        """Each part with its length. `a + b + c` nests, so this flattens without recursion."""
+        pending = self._parts_last_first(structure)
+        while pending:
+            part, length = pending.pop()
+            inner = self._describe(part) if hasattr(part, "cumulative_sizes") else None
+            if isinstance(inner, ConcatOf) and list(inner.ends[-1:]) == [length]:
+                pending += self._parts_last_first(inner)
+            else:
+                yield part, length
+
+    def _parts_last_first(self, structure: ConcatOf) -> list[tuple[Part, int]]:
+        parts, ends = structure
+        self.context.guards.watch_items(parts)
+        self.context.guards.watch_items(ends)
+        if len(parts) != len(ends) or not parts:
+            raise NotNativeError("a ConcatDataset's datasets do not match its cumulative_sizes")
+        lengths = (end - start for start, end in itertools.pairwise([0, *ends]))
+        return list(zip(parts, lengths, strict=True))[::-1]

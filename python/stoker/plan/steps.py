@@ -1,0 +1,31 @@
+"""The steps that follow the tree, each of which handles a whole batch."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from stoker._util.types import Batch
+from stoker.collate.pad import PadCollate
+from stoker.collate.rules import Rules
+
+
+@dataclass(frozen=True)
+class Collate:
+    """Makes a batch of a list of samples or, if not `batched`, of one."""
+
+    rules: Rules
+    batched: bool
+    # At most one of these two is set: padding in the core, or a `collate_fn` in Python.
+    padding: PadCollate | None = None
+    function: Callable[[Batch], Batch] | None = None
+
+    @property
+    def is_by_field(self) -> bool:
+        """Whether each field is collated on its own, so that native ones need no Python."""
+        return self.batched and self.function is None
+
+
+@dataclass(frozen=True)
+class Pin:
+    """Copies to pinned memory what was not made there. It runs in the loader's process."""
+
+    function: Callable[[Batch], Batch]

@@ -1,0 +1,86 @@
+"""The tree that says how each field of a sample is made.
+
+Its leaves are native fields and Python fields. Records and maps are the nodes above them.
+"""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from stoker._util.types import MapDataset, Sample
+from stoker.collate.structure import Path
+from stoker.columns.base import NativeField, PythonStep
+
+
+@dataclass(frozen=True)
+class PythonField:
+    """A field that a dataset's own `__getitem__` makes or, at the root, its `__iter__`."""
+
+    dataset: MapDataset
+    reason: str
+
+
+@dataclass(frozen=True)
+class Record:
+    """A tuple or a dict of fields."""
+
+    children: Mapping[Hashable, "Node"]
+    is_dict: bool
+    # Whether the Python code below runs sample by sample. If not, one field is finished for the
+    # whole batch before the next begins. The order decides who gets which random numbers.
+    interleaved: bool
+
+    def pack(self, values: Sequence[Sample]) -> Sample:
+        return dict(zip(self.children, values, strict=True)) if self.is_dict else tuple(values)
+
+
+@dataclass(frozen=True)
+class Map:
+    """Python code that runs on each sample of its child."""
+
+    child: "Node"
+    step: PythonStep
+
+
+Leaf: TypeAlias = NativeField | PythonField
+Node: TypeAlias = Leaf | Record | Map
+
+
+def walk(node: Node, path: Path = ()) -> Iterator[tuple[Path, Node]]:
+    """Each node, parents first, with the keys that lead to it in a sample."""
+    yield path, node
+    if isinstance(node, Map):
+        yield from walk(node.child, path)
+    elif isinstance(node, Record):
+        for key, child in node.children.items():
+            yield from walk(child, (*path, key))
+
+
+def leaves(node: Node) -> list[Leaf]:
+    return [each for _, each in walk(node) if isinstance(each, NativeField | PythonField)]
+
+
+def native_fields(node: Node) -> list[NativeField]:
+    return [leaf for leaf in leaves(node) if isinstance(leaf, NativeField)]
+
+
+def python_reasons(node: Node) -> list[str]:
+    """Why Python code runs: one text for each node that has some."""
+    return [
+        each.step.reason if isinstance(each, Map) else each.reason
+        for _, each in walk(node)
+        if isinstance(each, Map | PythonField)
+    ]
+
+
+def with_leaves(node: Node, new_leaves: Iterator[Leaf], *, interleave: bool = False) -> Node:
+    """The same tree over other leaves. With `interleave`, all its records are interleaved."""
+    if isinstance(node, Map):
+        return replace(node, child=with_leaves(node.child, new_leaves, interleave=interleave))
+    if isinstance(node, Record):
+        children = {
+            key: with_leaves(child, new_leaves, interleave=interleave)
+            for key, child in node.children.items()
+        }
+        return Record(children, node.is_dict, node.interleaved or interleave)
+    return next(new_leaves)

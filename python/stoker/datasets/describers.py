@@ -65,7 +65,7 @@ class _BareArray(Column):
 def _describe_folder(dataset: DatasetFolder, context: ReadContext) -> Structure:
     if type(dataset.loader) is not PictureLoader or patched_method(dataset.loader, "__call__"):
         raise NotNativeError("the folder has a loader of its own")
-    flat = dataset._flat
+    flat, base = dataset._flat, dataset._checked_base()
     if flat is None or (numbers := flat.label_array()) is None:
         paths, labels = split_samples(
             dataset.samples, context, dataset._flat, dataset._checked_base()

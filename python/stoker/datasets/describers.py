@@ -67,9 +67,7 @@ def _describe_folder(dataset: DatasetFolder, context: ReadContext) -> Structure:
         raise NotNativeError("the folder has a loader of its own")
     flat, base = dataset._flat, dataset._checked_base()
     if flat is None or (numbers := flat.label_array()) is None:
-        paths, labels = split_samples(
-            dataset.samples, context, dataset._flat, dataset._checked_base()
-        )
+        paths, labels = split_samples(dataset.samples, context, base)
     else:
         paths, labels = flat.paths, Labels.from_copy(numbers)
     pictures = dataset.loader.column(paths, dataset.transform)

@@ -1,10 +1,17 @@
-"""The two silent faults are named once, and sound datasets are left in peace."""
+"""Silent faults of workers are named once, and sound datasets are left in peace."""
 
+import contextlib
+import functools
+import random
+import shutil
+import tarfile
 import types
 import warnings
+import zipfile
 
 import numpy as np
 import pytest
+import torch
 
 import stoker
 from tests.execution import kit
@@ -80,3 +87,76 @@ def test_a_stored_generator_that_is_not_drawn_from():
     dataset = kit.Calls(4)
     dataset.rng = np.random.default_rng(0)
     assert not warnings_of(kit.loader(dataset))
+
+
+class Slotted:
+    __slots__ = ("rng",)
+
+    def __init__(self, rng):
+        self.rng = rng
+
+    def __call__(self, index):
+        return self.rng.random()
+
+
+SHARED_RNG = random.Random(0)
+
+
+@pytest.mark.parametrize(
+    ("sample", "place"),
+    [
+        (Slotted(random.Random(0)), "random.Random that it stores (dataset.function.rng)"),
+        (lambda index: SHARED_RNG.random(), "the global SHARED_RNG"),
+        (
+            functools.partial(lambda g, index: torch.rand((), generator=g), torch.Generator()),
+            "torch.Generator that it stores (dataset.function.args[0])",
+        ),
+    ],
+)
+def test_other_stored_generators(sample, place):
+    (warning,) = warnings_of(kit.loader(kit.Calls(4, sample)))
+    assert place in str(warning.message)
+
+
+def test_generators_that_differ_between_workers_anyway():
+    own, default, system = torch.Generator(), torch.default_generator, random.SystemRandom()
+    draw = random.random
+
+    def sample(index):
+        seeded = torch.rand((), generator=own.manual_seed(index + 1))
+        return seeded + torch.rand((), generator=default) + system.random() + draw()
+
+    assert not warnings_of(kit.loader(kit.Calls(4, sample)))
+
+
+class Archived:
+    def __init__(self, folder, kind, reopens=False):
+        for name in "abcd":
+            (folder / name).write_bytes(name.encode() * 20_000)
+        self.path = shutil.make_archive(folder.parent / f"{folder.name}-all", kind, folder)
+        self.kind, self.reopens = kind, reopens
+        self.open()
+
+    def open(self):
+        self.archive = (zipfile.ZipFile if self.kind == "zip" else tarfile.open)(self.path)
+
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        if self.reopens:
+            self.open()
+        name = "abcd"[index]
+        # The other worker may move the position at any moment.
+        with contextlib.suppress(Exception):
+            archive = self.archive
+            archive.read(name) if self.kind == "zip" else archive.extractfile(f"./{name}").read()
+        return index
+
+
+@pytest.mark.parametrize("kind", ["tar", "gztar", "zip"])
+def test_an_archive_that_forked_workers_share(tmp_path, kind):
+    (warning,) = warnings_of(kit.loader(Archived(tmp_path, kind)))
+    assert "(dataset.archive." in str(warning.message)
+    assert not warnings_of(kit.loader(Archived(tmp_path, kind), num_workers=1))
+    assert not warnings_of(kit.loader(Archived(tmp_path, kind, reopens=True)))

@@ -90,14 +90,14 @@ class ReplyWriter:
         """The message. Drop the batch first: a slab that is still in use then has to be copied."""
         pool, payload = self._pool, self._payload
         if pool is None:
-            return pickle.dumps((payload, self._kind, (), None, times, findings), 5)
+            return _dump_reply((payload, self._kind, (), None), times, findings)
         buffers = [self._hand_over(pool, slab, size) for slab, size in self._claims]
         # A long message would fill the socket, and the worker could not go on to its next task.
         place: Place | None = payload
         if payload is not None and len(payload) >= MIN_SHARED_BYTES:
             place = self._copy(pool, np.frombuffer(payload, np.uint8))
         slab_changes = pool.next_number, pool.end_batch()
-        return pickle.dumps((place, self._kind, buffers, slab_changes, times, findings), 5)
+        return _dump_reply((place, self._kind, buffers, slab_changes), times, findings)
 
     def _place(self, buffer: pickle.PickleBuffer) -> bool:
         assert self._pool is not None
@@ -120,6 +120,14 @@ class ReplyWriter:
     def _copy(pool: SlabPool, data: NDArray[np.uint8]) -> Place:
         slab = pool.claim(data)
         return bytearray(data.data) if slab is None else (slab.number, len(data))
+
+
+def _dump_reply(
+    fields: tuple[object, ...], times: Timings | None, findings: Findings | None
+) -> bytes:
+    reply = *fields, times, findings
+    # The times name the slowest indices, which may need the reducers that the request needed.
+    return pickle.dumps(reply, 5) if times is None else dumps(reply)
 
 
 def unpack_reply(message: Message, mapped: MappedSlabs | None) -> Reply:

@@ -51,6 +51,7 @@ def fingerprint(batch: Batch) -> int | None:
 class _Inherited(NamedTuple):
     kind: str
     place: str
+    value: object
     # Gives a generator's seed if it can tell, and its state; or a file's position.
     read: Callable[[], tuple[object, object]]
     found: tuple[object, object]
@@ -60,9 +61,11 @@ class InheritedState:
     """The generators and open files that came to a worker process with the dataset."""
 
     def __init__(self, spec: FetchSpec | None) -> None:
-        roots = {} if spec is None else {"dataset": spec.dataset, "collate_fn": spec.collate_fn}
+        self._roots = roots = (
+            {} if spec is None else {"dataset": spec.dataset, "collate_fn": spec.collate_fn}
+        )
         self._entries = [
-            _Inherited(reader[0], place, reader[1], reader[1]())
+            _Inherited(reader[0], place, value, reader[1], reader[1]())
             for place, value in reachable(roots)
             if (reader := _reader_for(value))
         ]
@@ -72,13 +75,14 @@ class InheritedState:
         self._entries = [entry for entry in self._entries if entry.read() == entry.found]
 
     def used(self) -> list[tuple[str, str]]:
-        """Those that have moved on, other than by being seeded again or closed."""
-        states = [(entry, entry.read()) for entry in self._entries]
-        return [
-            (entry.kind, entry.place)
-            for entry, (seed, state) in states
-            if seed == entry.found[0] and state != entry.found[1]
+        """Those that have moved on, other than by being seeded again, closed or replaced."""
+        moved = [
+            entry
+            for entry in self._entries
+            if (now := entry.read())[0] == entry.found[0] and now[1] != entry.found[1]
         ]
+        held = {id(value) for _, value in reachable(self._roots)} if moved else set()
+        return [(entry.kind, entry.place) for entry in moved if id(entry.value) in held]
 
 
 def _reader_for(value: object) -> tuple[str, Callable[[], tuple[object, object]]] | None:
@@ -104,7 +108,9 @@ def _pickler(generator: object) -> Callable[[], tuple[object, object]]:
 
 def _position(file: io.IOBase) -> tuple[object, object]:
     try:
-        return "open", file.readable() and file.tell()
+        # A buffer may also sit on a decompressor, which has no position in the file of its own.
+        is_on_disk = type(getattr(file, "raw", file)) is io.FileIO
+        return "open", is_on_disk and file.readable() and file.tell()
     except (OSError, ValueError):
         return "closed", None
 

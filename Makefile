@@ -13,9 +13,15 @@ export PYO3_PYTHON := $(BIN)/python
 # maturin refuses to choose between two environments, and PYTHONPATH could hide the fresh build.
 unexport CONDA_PREFIX PYTHONPATH
 
-# A group is installed again only when the project's requirements change.
-REQUIREMENTS := $(firstword $(shell cksum pyproject.toml))
+# A group is installed again only when the project's requirements or their locks change.
+REQUIREMENTS := $(firstword $(shell cat pyproject.toml locks/*.txt | cksum))
 group = $(VENV)/.$(1)-$(REQUIREMENTS)
+# Stamps of other requirements go, or a return to those would install nothing.
+stamp = rm -f $(VENV)/.$(1)-[0-9]* && touch $@
+LOCK := locks/current.txt
+INSTALL := uv pip install --quiet --requirements pyproject.toml
+RESOLVE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+OLDEST := $(abspath $(VENV))/oldest
 
 # Zig links against an old glibc, whichever this machine has.
 ifeq ($(shell uname),Linux)
@@ -23,7 +29,7 @@ PORTABLE := --zig --compatibility manylinux2014 --auditwheel check
 endif
 BUILD_WHEEL := maturin build --release --locked --strip $(PORTABLE)
 
-.PHONY: demo build test lint wheel test-installs test-free-threaded bench soak
+.PHONY: demo build test lint wheel test-installs test-oldest test-free-threaded bench soak lock
 .NOTPARALLEL:
 
 demo: build
@@ -36,7 +42,7 @@ test: lint
 	cargo test --locked
 	pytest $(ARGS)
 
-lint: $(call group,test) build
+lint: $(call group,lint) $(call group,test) build
 	cargo fmt --check
 	cargo clippy --locked --all-targets --features python -- -D warnings
 	ruff check
@@ -53,11 +59,15 @@ wheel: $(call group,wheel) $(BIN)/nasm
 test-installs: $(call group,test) build wheel
 	pytest tests/installs $(ARGS)
 
+# The extension is abi3 and links to no NumPy, so the one that `build` leaves in python/ serves.
+test-oldest: $(call group,oldest) build
+	PYTHONPATH="$(CURDIR)/python" $(OLDEST)/bin/pytest $(or $(ARGS),--ignore=tests/adapters/frameworks)
+
 test-free-threaded: OTHER := $(abspath $(VENV))/free-threaded
 test-free-threaded: $(call group,wheel) $(BIN)/nasm
 	uv venv --quiet --clear --python $(FREE_THREADED) $(OTHER)
 	$(BUILD_WHEEL) --interpreter $(OTHER)/bin/python --out $(OTHER)
-	uv pip install --quiet --python $(OTHER) --group test $(OTHER)/*.whl
+	$(INSTALL) --constraints $(LOCK) --python $(OTHER) --group test $(OTHER)/*.whl
 	$(OTHER)/bin/python -W error::RuntimeWarning tests/installs/main_job.py
 	$(OTHER)/bin/pytest $(or $(ARGS),tests/loader/*.py tests/plan tests/execution)
 
@@ -67,15 +77,28 @@ bench: $(call group,bench) build
 soak: $(call group,test-core) build
 	python scripts/soak.py $(ARGS)
 
-$(BIN)/uv:
+# Keeps the locked versions that still fit. ARGS=--upgrade takes the newest.
+lock: $(call group,installer)
+	$(RESOLVE) $(addprefix --group ,installer wheel lint test bench) --output-file $(LOCK) $(ARGS)
+	$(RESOLVE) --group oldest --output-file locks/oldest.txt $(ARGS)
+
+$(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
-	python -m pip install --quiet uv
+
+$(call group,installer): | $(BIN)/python
+	python -m pip install --quiet --constraint $(LOCK) uv
+	$(call stamp,installer)
+
+$(call group,oldest): | $(call group,installer)
+	uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
+	$(INSTALL) --compile-bytecode --constraints locks/oldest.txt --python $(OLDEST) --group oldest
+	$(call stamp,oldest)
 
 # Cargo would keep a libjpeg-turbo that was built before nasm came.
-$(BIN)/nasm: | $(BIN)/uv
+$(BIN)/nasm: | $(BIN)/python
 	scripts/fetch-nasm.sh $(BIN)
 	if [ -x $@ ]; then cargo clean --quiet --release --package turbojpeg-sys; fi
 
-$(VENV)/.%-$(REQUIREMENTS): | $(BIN)/uv
-	uv pip install --quiet --compile-bytecode --group $*
-	touch $@
+$(VENV)/.%-$(REQUIREMENTS): | $(call group,installer)
+	$(INSTALL) --compile-bytecode --constraints $(LOCK) --group $*
+	$(call stamp,$*)

@@ -36,7 +36,7 @@ jobs:
       - name: Install the build tools
         run: |
           python -m pip install --upgrade pip
-          python -m pip install --group wheel
+          python -m pip install --constraint locks/current.txt --group wheel
       - name: Build
         env:
           PORTABLE: ${{ runner.os == 'Linux' && '--zig --compatibility manylinux2014 --auditwheel check' || '' }}
@@ -45,7 +45,7 @@ jobs:
           maturin build --release --locked --strip --interpreter python --out dist "${portable[@]}"
       - name: Run the main job, which fails on a build without SIMD
         run: |
-          python -m pip install dist/*.whl
+          python -m pip install --constraint locks/current.txt dist/*.whl
           python -W error::RuntimeWarning tests/installs/main_job.py
       - uses: actions/upload-artifact@v4
         with:
@@ -56,7 +56,7 @@ jobs:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v5
-      - run: pipx run maturin sdist --out dist
+      - run: pipx run --spec "$(grep ^maturin== locks/current.txt)" maturin sdist --out dist
       - uses: actions/upload-artifact@v4
         with:
           name: dist-source

@@ -25,6 +25,18 @@ jobs:
       - run: rustup toolchain install 1.95 --profile default && rustup default 1.95
       - run: .ci/run
 
+  oldest:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    env:
+      UV_TORCH_BACKEND: cpu
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: make test-oldest
+
   free-threaded:
     runs-on: ubuntu-24.04
     timeout-minutes: 45

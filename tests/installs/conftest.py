@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+LOCK = ROOT / "locks" / "current.txt"
 
 
 def the_one(pattern):
@@ -47,7 +48,10 @@ class Environment:
         assert result.returncode == 0, result.stdout + result.stderr
         return result
 
-    def install(self, *arguments, **variables):
+    def install(self, *arguments, locked=True, **variables):
+        if locked:
+            # Unlike options, these reach the environment in which pip builds.
+            variables |= dict.fromkeys(["PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT"], LOCK.as_uri())
         self.run("pip", "install", "--no-compile", *arguments, **variables)
 
     def run_main_job(self):

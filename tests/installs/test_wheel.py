@@ -34,7 +34,7 @@ def test_it_needs_only_an_old_glibc(wheel):
     assert "manylinux_2_17" in wheel.name
 
 
-def test_it_runs_with_the_newest_dependencies(wheel, environment):
+def test_it_runs_with_the_locked_dependencies(wheel, environment):
     environment.install(wheel)
     facts, warnings = environment.run_main_job()
     assert int(facts["numpy"].split(".")[0]) >= 2
@@ -45,6 +45,6 @@ def test_it_runs_with_the_newest_dependencies(wheel, environment):
 
 @pytest.mark.skipif(sys.version_info >= (3, 13), reason="NumPy 1.26 has no wheels for it")
 def test_it_runs_with_the_oldest_dependencies(wheel, environment):
-    environment.install(wheel, "numpy==1.26.*", "pillow==10.1.*", "tqdm==4.60.*")
+    environment.install(wheel, "numpy==1.26.0", "pillow==10.1.0", "tqdm==4.60.0", locked=False)
     facts, warnings = environment.run_main_job()
     assert (facts["numpy"][:5], facts["pillow"][:5], warnings) == ("1.26.", "10.1.", "")

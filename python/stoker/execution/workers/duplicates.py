@@ -1,5 +1,6 @@
 """Warns of the ways in which workers silently repeat each other, or read each other's bytes."""
 
+import gzip
 import io
 import pickle
 import random
@@ -17,6 +18,7 @@ from stoker.plan.settings import FetchSpec, Settings
 from stoker.samplers.generator import is_generator, is_global
 
 _FILE = "file"
+_FILE_TYPES = (io.BufferedReader, io.BufferedRandom, io.FileIO, gzip.GzipFile)
 # By the kind of generator: how a `worker_init_fn` makes one from the worker's seed.
 _RESEEDING = {
     "NumPy Generator": "np.random.default_rng({})",
@@ -97,7 +99,7 @@ def _reader_for(value: object) -> tuple[str, Callable[[], tuple[object, object]]
         name = "torch.Generator" if kind.__module__.startswith("torch") else "stoker.Generator"
         if str(value.device) == "cpu":
             return name, lambda: (value.initial_seed(), bytes(value.get_state().tolist()))
-    if kind in (io.BufferedReader, io.BufferedRandom, io.FileIO):
+    if kind in _FILE_TYPES:
         return _FILE, lambda: _position(value)  # type: ignore[arg-type]
     return None
 
@@ -108,10 +110,9 @@ def _pickler(generator: object) -> Callable[[], tuple[object, object]]:
 
 def _position(file: io.IOBase) -> tuple[object, object]:
     try:
-        # A buffer may also sit on a decompressor, which has no position in the file of its own.
-        is_on_disk = type(getattr(file, "raw", file)) is io.FileIO
-        return "open", is_on_disk and file.readable() and file.tell()
-    except (OSError, ValueError):
+        # Only a file with a descriptor shares its position.
+        return file.fileno(), file.readable() and file.tell()
+    except (AttributeError, OSError, ValueError):
         return "closed", None
 
 

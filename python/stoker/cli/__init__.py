@@ -32,7 +32,11 @@ exit codes:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run the command line `argv`, by default the process's own, and return the exit code."""
+    """Run one command, and return its exit code. Errors are printed, not raised.
+
+    Args:
+        argv: The arguments after the program's name. By default the process's own.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

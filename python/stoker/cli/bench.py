@@ -1,19 +1,20 @@
-"""`stoker bench`."""
+"""`stoker bench`: measures a loader over the given data, in turns with torch's."""
 
 import argparse
 import importlib.util
 import os
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from stoker import transforms
+from stoker._util.types import Batch, Sample
 from stoker.cli import arguments as options
-from stoker.cli.output import Exit, counted, progress, report
-from stoker.cli.recipes import add_recipe, open_pictures, training_transform
+from stoker.cli.output import Exit, Facts, counted, progress, report
+from stoker.cli.recipes import PictureDataset, add_recipe, open_pictures, training_transform
 from stoker.columns.array_files import open_array
 from stoker.datasets.array_dataset import ArrayDataset
 from stoker.diagnostics.timing import steady_rate
@@ -68,10 +69,10 @@ def run(arguments: argparse.Namespace) -> Exit:
     has_pictures = os.path.isdir(os.path.expanduser(arguments.path))
     dataset = _open(arguments, has_pictures)
     sampler = RandomSampler(dataset, replacement=True, num_samples=_ENDLESS)
-    ours: DataLoader[Any] = DataLoader(
+    ours: DataLoader[Sample] = DataLoader(
         dataset, arguments.batch_size, sampler=sampler, num_workers=arguments.workers
     )
-    turns, no_torch = _take_turns(ours, arguments, has_pictures)
+    turns, no_torch = _measure_in_turns(ours, arguments, has_pictures)
     rates = {name: statistics.median(each) for name, each in turns.items()}
     facts = {
         "path": arguments.path,
@@ -90,7 +91,7 @@ def run(arguments: argparse.Namespace) -> Exit:
     return Exit.DONE
 
 
-def _open(arguments: argparse.Namespace, has_pictures: bool) -> Any:
+def _open(arguments: argparse.Namespace, has_pictures: bool) -> PictureDataset | ArrayDataset:
     if has_pictures:
         transform = training_transform(transforms, arguments.recipe, arguments.size)
         return open_pictures(arguments.path, transform, arguments.skip_hidden)
@@ -101,8 +102,8 @@ def _open(arguments: argparse.Namespace, has_pictures: bool) -> Any:
     return ArrayDataset(array)
 
 
-def _take_turns(
-    ours: DataLoader[Any], arguments: argparse.Namespace, has_pictures: bool
+def _measure_in_turns(
+    ours: DataLoader[Sample], arguments: argparse.Namespace, has_pictures: bool
 ) -> tuple[dict[str, list[float]], str | None]:
     """Each loader's rate in each turn, and why torch has none if that is so."""
     no_torch = "--no-torch was given" if arguments.no_torch else None
@@ -112,11 +113,11 @@ def _take_turns(
     theirs = None
     with progress(_TURNS, "turns") as bar:
         for _ in range(_TURNS):
-            turns["stoker"].append(_turn(ours, arguments))
+            turns["stoker"].append(_measure(ours, arguments))
             if not no_torch:
                 try:
                     theirs = theirs or _torch_loader(ours.dataset, arguments, has_pictures)
-                    turns["torch"].append(_turn(theirs, arguments))
+                    turns["torch"].append(_measure(theirs, arguments))
                 except Exception as error:  # stoker's figure is of use without torch's.
                     cause = str(error).strip().rpartition("\n")[2]
                     no_torch = f"it failed with {type(error).__name__}: {cause}"
@@ -126,24 +127,26 @@ def _take_turns(
     return turns, no_torch
 
 
-def _torch_loader(dataset: Any, arguments: argparse.Namespace, has_pictures: bool) -> Any:
+def _torch_loader(
+    dataset: Any, arguments: argparse.Namespace, has_pictures: bool
+) -> Iterable[Batch]:
     from stoker.cli import peer
 
     if has_pictures:
         transform = training_transform(peer.picture_transforms(), arguments.recipe, arguments.size)
-        twin = peer.pictures(dataset, transform)
+        reference = peer.pictures(dataset, transform)
     else:
-        twin = peer.Rows(dataset.columns[0])
-    return peer.loader(twin, _ENDLESS, arguments.batch_size, arguments.workers)
+        reference = peer.Rows(dataset.columns[0])
+    return peer.loader(reference, _ENDLESS, arguments.batch_size, arguments.workers)
 
 
-def _turn(loader: Any, arguments: argparse.Namespace) -> float:
+def _measure(loader: Iterable[Batch], arguments: argparse.Namespace) -> float:
     # The iterator ends with the turn, so nothing works ahead during the other loader's.
     sizes = (len(batch[0]) for batch in loader)
     return steady_rate(sizes, arguments.workers, perf_counter() + arguments.seconds / _TURNS)
 
 
-def _describe(facts: dict[str, Any]) -> Iterator[str]:
+def _describe(facts: Facts) -> Iterator[str]:
     recipe = f"recipe {facts['recipe']}, " if facts["recipe"] else ""
     yield (
         f"{facts['path']}: {counted(facts['samples'], 'sample')}, {recipe}"

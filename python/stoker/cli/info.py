@@ -1,4 +1,4 @@
-"""`stoker info`."""
+"""`stoker info`: prints what a bug report needs to know about this installation."""
 
 import argparse
 import os

@@ -5,11 +5,14 @@ import json
 import sys
 import threading
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NoReturn
 
 from tqdm import tqdm
 
 from stoker._util.text import printable
+
+# A command's results, as `--json` prints them.
+Facts = dict[str, Any]
 
 # tqdm's own lock is a named semaphore where processes are not forked, which a kill leaves behind.
 tqdm.set_lock(threading.RLock())
@@ -26,11 +29,11 @@ class Exit(enum.IntEnum):
 
 
 def in_flags(warning: Warning | str) -> str:
-    """A warning of the library, in the terms of the command."""
+    """A warning's text, with the library's arguments spelled as the command's flags."""
     return str(warning).replace("skip_hidden=True", "--skip-hidden")
 
 
-def report(facts: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
+def report(facts: Facts, lines: Iterable[str], as_json: bool) -> None:
     print(json.dumps(facts, indent=2) if as_json else "\n".join(map(printable, lines)))
 
 
@@ -39,7 +42,7 @@ def tell(message: str) -> None:
     tqdm.write(f"stoker: {printable(message)}", file=sys.stderr)
 
 
-def progress(total: int, unit: str) -> "tqdm[Any]":
+def progress(total: int, unit: str) -> "tqdm[NoReturn]":
     return tqdm(total=total, unit=f" {unit}", leave=False, disable=not sys.stderr.isatty())
 
 

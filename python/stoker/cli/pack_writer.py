@@ -9,7 +9,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
@@ -66,7 +66,7 @@ class PackWriter:
         self._labels.append(label)
         self._names.extend(os.fsencode(name.replace(os.sep, "/")) + b"\0")
 
-    def publish(self, **facts: Any) -> None:
+    def publish(self, **facts: int | list[str] | None) -> None:
         for vector in (self._data, self._offsets, self._labels, self._names):
             vector.finish()
         # Written last, so that a draft which a crash leaves behind cannot be opened.

@@ -1,19 +1,23 @@
 """torch's own loader over the same data, for `stoker bench` to compare with."""
 
 import functools
+import importlib
 import io
+from collections.abc import Iterable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 from torch.utils import data
 
+from stoker._util.tensors import AnyArray
+from stoker._util.types import Batch, MapDataset, Sample, SampleFunction
+from stoker.cli.recipes import PictureDataset
 from stoker.columns.array import Array
 from stoker.columns.parts import FilePart
 from stoker.datasets.folder import ImageFolder
-
-Sample = tuple[Any, ...]
+from stoker.datasets.packed import PackedFolder
 
 
 class Rows(data.Dataset[Sample]):
@@ -23,7 +27,7 @@ class Rows(data.Dataset[Sample]):
         self._array = array
 
     @functools.cached_property
-    def rows(self) -> NDArray[Any]:
+    def rows(self) -> AnyArray:
         (part,) = self._array._parts
         if not isinstance(part, FilePart):
             return part.array
@@ -40,8 +44,9 @@ class Rows(data.Dataset[Sample]):
 class PackedPictures(data.Dataset[Sample]):
     """A pack's pictures, decoded by Pillow."""
 
-    def __init__(self, pack: Any, transform: Any) -> None:
-        self._files, self._targets, self._transform = pack._stored.source, pack.targets, transform
+    def __init__(self, pack: PackedFolder, transform: SampleFunction) -> None:
+        self._files: MapDataset = pack._stored.source
+        self._targets, self._transform = pack.targets, transform
 
     def __len__(self) -> int:
         return len(self._files)
@@ -51,13 +56,11 @@ class PackedPictures(data.Dataset[Sample]):
         return self._transform(picture), self._targets[index]
 
 
-def picture_transforms() -> Any:
-    from torchvision import transforms
-
-    return transforms
+def picture_transforms() -> ModuleType:
+    return importlib.import_module("torchvision.transforms")
 
 
-def pictures(dataset: Any, transform: Any) -> Any:
+def pictures(dataset: PictureDataset, transform: SampleFunction) -> data.Dataset[Sample]:
     """The samples of stoker's folder or pack, read without stoker's decoders."""
     if not isinstance(dataset, ImageFolder):
         return PackedPictures(dataset, transform)
@@ -66,9 +69,10 @@ def pictures(dataset: Any, transform: Any) -> Any:
     folder = datasets.ImageFolder(dataset.root, transform, allow_empty=True)
     # stoker may have been told to leave out hidden files.
     folder.samples = dataset.samples
-    return folder
+    reference: data.Dataset[Sample] = folder
+    return reference
 
 
-def loader(dataset: Any, samples: int, batch_size: int, workers: int) -> Any:
+def loader(dataset: Any, samples: int, batch_size: int, workers: int) -> Iterable[Batch]:
     sampler = data.RandomSampler(dataset, replacement=True, num_samples=samples)
     return data.DataLoader(dataset, batch_size, sampler=sampler, num_workers=workers)

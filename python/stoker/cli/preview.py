@@ -1,18 +1,20 @@
-"""`stoker preview`."""
+"""`stoker preview`: draws one augmented batch as a sheet of captioned pictures."""
 
 import argparse
 import math
 import os
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from stoker import transforms
+from stoker._util.tensors import AnyArray
 from stoker._util.text import printable
+from stoker._util.types import Sample
 from stoker.cli import arguments as options
 from stoker.cli.output import Exit, counted
-from stoker.cli.recipes import add_recipe, open_pictures, picture_steps
+from stoker.cli.recipes import PictureDataset, add_recipe, open_pictures, picture_steps
+from stoker.datasets.folder import ImageFolder
 from stoker.datasets.stack import StackDataset
 from stoker.loader.data_loader import DataLoader
 from stoker.samplers.generator import Generator
@@ -22,6 +24,8 @@ EXAMPLES = """\
   stoker preview train/ -o sheet.png
   stoker preview train.pack -o sheet.jpg --recipe augment --count 48 --seed 1
 """
+
+Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 
 _GAP = 8
 _LINE = 18
@@ -63,7 +67,7 @@ def run(arguments: argparse.Namespace) -> Exit:
     steps = picture_steps(transforms, arguments.recipe, arguments.size)
     transform = transforms.Compose([*steps, transforms.PILToTensor()])
     dataset = open_pictures(arguments.folder, transform, arguments.skip_hidden)
-    loader: DataLoader[Any] = DataLoader(
+    loader: DataLoader[Sample] = DataLoader(
         StackDataset(dataset, np.arange(len(dataset))),
         batch_size=arguments.count,
         shuffle=True,
@@ -84,12 +88,13 @@ def run(arguments: argparse.Namespace) -> Exit:
     return Exit.DONE
 
 
-def _source(dataset: Any, row: int) -> str:
-    is_folder = hasattr(dataset, "samples")
-    return str(os.path.basename(dataset.samples[row][0])) if is_folder else f"sample {row}"
+def _source(dataset: PictureDataset, row: int) -> str:
+    if isinstance(dataset, ImageFolder):
+        return os.path.basename(dataset.samples[row][0])
+    return f"sample {row}"
 
 
-def _draw_sheet(pictures: Any, captions: list[tuple[str, str]]) -> Image.Image:
+def _draw_sheet(pictures: AnyArray, captions: list[tuple[str, str]]) -> Image.Image:
     side = pictures.shape[-1] * math.ceil(_MIN_TILE / pictures.shape[-1])
     columns = min(len(pictures), math.ceil(math.sqrt(1.5 * len(pictures))))
     rows = math.ceil(len(pictures) / columns)
@@ -105,7 +110,7 @@ def _draw_sheet(pictures: Any, captions: list[tuple[str, str]]) -> Image.Image:
     return sheet
 
 
-def _font() -> Any:
+def _font() -> Font:
     # Pillow's own font has Latin letters only.
     for name in ("DejaVuSans.ttf", "Arial Unicode.ttf", "arial.ttf"):
         try:
@@ -115,7 +120,7 @@ def _font() -> Any:
     return ImageFont.load_default(13)
 
 
-def _fit(text: str, font: Any, width: int) -> str:
+def _fit(text: str, font: Font, width: int) -> str:
     """Cuts out the middle, since names often differ only at their end."""
     fitted, kept = text, min(len(text), width) // 2
     while font.getlength(fitted) > width and kept > 1:

@@ -2,12 +2,15 @@
 
 import argparse
 import os
-from typing import Any
+from types import ModuleType
 
+from stoker._util.types import SampleFunction
 from stoker.cli import arguments as options
 from stoker.cli.files import find_classes
 from stoker.datasets.folder import ImageFolder
-from stoker.datasets.packed import is_pack, open_packed
+from stoker.datasets.packed import PackedFolder, is_pack, open_packed
+
+PictureDataset = ImageFolder | PackedFolder
 
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
 _IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -30,7 +33,7 @@ def add_recipe(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def picture_steps(transforms: Any, recipe: str, size: int) -> list[Any]:
+def picture_steps(transforms: ModuleType, recipe: str, size: int) -> list[SampleFunction]:
     """`transforms` is stoker's module of that name, or torchvision's."""
     if recipe == "val":
         return [transforms.Resize(size * 256 // 224), transforms.CenterCrop(size)]
@@ -38,17 +41,18 @@ def picture_steps(transforms: Any, recipe: str, size: int) -> list[Any]:
     return [*steps, transforms.TrivialAugmentWide()] if recipe == "augment" else steps
 
 
-def training_transform(transforms: Any, recipe: str, size: int) -> Any:
+def training_transform(transforms: ModuleType, recipe: str, size: int) -> SampleFunction:
     ending = [transforms.ToTensor(), transforms.Normalize(_IMAGENET_MEAN, _IMAGENET_STD)]
-    return transforms.Compose([*picture_steps(transforms, recipe, size), *ending])
+    composed: SampleFunction = transforms.Compose(picture_steps(transforms, recipe, size) + ending)
+    return composed
 
 
-def open_pictures(path: str, transform: Any, skip_hidden: bool) -> Any:
+def open_pictures(path: str, transform: SampleFunction, skip_hidden: bool) -> PictureDataset:
     """An image folder or a pack."""
     root = os.path.expanduser(path)
     if is_pack(root):
         return open_packed(root, transform)
-    # For its message, which speaks to the user of a command.
+    # Only for its error, which is worded for the command line.
     find_classes(root, skip_hidden)
     dataset = ImageFolder(root, transform, allow_empty=True, skip_hidden=skip_hidden)
     if not len(dataset):

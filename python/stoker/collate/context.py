@@ -1,4 +1,4 @@
-"""What the running loader lends to collation, also inside a `collate_fn` of the user's."""
+"""The running loader's buffers and output type, for collation inside a user's `collate_fn`."""
 
 from contextvars import ContextVar
 from typing import NamedTuple

@@ -1,21 +1,23 @@
 """Brings a field's numbers, arrays and tensors to one dtype, the one that torch would choose."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stoker._util.exact import exact_array, exact_cast
 from stoker._util.tensors import AnyArray, AnyDtype, is_tensor, to_array
+from stoker._util.types import Sample
 from stoker.collate.structure import Path, field_name, is_container, type_mismatch
 
 NUMBERS = (int, float, complex, np.number, np.bool_)
 _RANKS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 2}
 
 
-def promote(dtypes: set[np.dtype[Any]]) -> np.dtype[Any] | None:
-    """Unlike in NumPy, an integer does not widen a float, and integers never become floats."""
+def promote(dtypes: set[AnyDtype]) -> AnyDtype | None:
+    """The common dtype, if any. Unlike in NumPy, an integer does not widen a float.
+
+    Nor do signed and unsigned integers together become floats.
+    """
     if all(dtype.kind in _RANKS for dtype in dtypes):
         top = max(_RANKS[dtype.kind] for dtype in dtypes)
         dtypes = {dtype for dtype in dtypes if _RANKS[dtype.kind] == top}
@@ -26,8 +28,8 @@ def promote(dtypes: set[np.dtype[Any]]) -> np.dtype[Any] | None:
     return common if any(dtype.kind == common.kind for dtype in dtypes) else None
 
 
-def is_array(value: Any) -> bool:
-    """NumPy's arrays, tensors, and whatever else offers itself as one, such as `open_array`'s."""
+def is_array(value: Sample) -> bool:
+    """Whether `value` is an array, a tensor or anything else with `__array__`, but no scalar."""
     return (
         hasattr(type(value), "__array__")
         and not isinstance(value, np.generic)
@@ -35,8 +37,8 @@ def is_array(value: Any) -> bool:
     )
 
 
-def as_array(value: Any) -> NDArray[Any]:
-    """Python's floats become float32, as in `torch.as_tensor`."""
+def as_array(value: Sample) -> AnyArray:
+    """One sample's field as an array. Python's floats become float32, as in `torch.as_tensor`."""
     if is_tensor(value):
         return to_array(value)
     if isinstance(value, np.ndarray | np.generic):
@@ -50,8 +52,8 @@ def as_array(value: Any) -> NDArray[Any]:
 
 
 def uniform_arrays(
-    arrays: Sequence[NDArray[Any]], samples: Sequence[Any], path: Path
-) -> list[NDArray[Any]]:
+    arrays: Sequence[AnyArray], samples: Sequence[Sample], path: Path
+) -> list[AnyArray]:
     """The arrays that were made of `samples`, contiguous and with one native dtype."""
     for position, (array, sample) in enumerate(zip(arrays, samples, strict=True)):
         if array.dtype.kind in "uO" and isinstance(sample, int):
@@ -74,7 +76,7 @@ def uniform_arrays(
 
 
 def rounding_of(arrays: Sequence[AnyArray], dtype: AnyDtype, path: Path) -> str | None:
-    """A complaint about the first integer that the floats of its batch would round, if any."""
+    """A message about the first integer that `dtype` would round, if there is one."""
     for position, array in enumerate(arrays if dtype.kind in "fc" else ()):
         if array.dtype.kind in "iu":
             try:

@@ -1,21 +1,20 @@
-"""Collation that pads."""
+"""`PadCollate`, which pads the sequences of a batch to one length."""
 
 import functools
 import operator
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stoker import _core
 from stoker._util.checks import integer_at_least, one_of, size_at_least
 from stoker._util.exact import exact_array, may_be_rounded
-from stoker._util.tensors import AnyArray, is_tensor, torch_is_loaded
-from stoker._util.types import Sample
+from stoker._util.tensors import AnyArray, AnyDtype, is_tensor, torch_is_loaded
+from stoker._util.types import Batch, Sample
 from stoker._util.warn import warn
 from stoker.collate import context
 from stoker.collate.numbers import NUMBERS, as_array, is_array, rounding_of, uniform_arrays
@@ -27,6 +26,8 @@ _ONLY_SEQUENCES = (
     "PadCollate takes tuples, and lists of anything but numbers, for records with fixed fields. "
     "Return an array to have it padded"
 )
+# A number, or whatever else NumPy can make one item of an array from, such as a date.
+FillValue: TypeAlias = Any
 
 
 @dataclass(frozen=True)
@@ -55,11 +56,21 @@ class PadCollate:
         max_length: The longest sequence allowed.
         truncate: Keep the start of a longer sequence instead of raising.
         lengths: Give each padded field as `Padded(values, lengths)`.
+
+    Raises:
+        ValueError: An argument is not valid. When called: a sequence is over `max_length`, `value`
+            names no field or does not fit its dtype, or the batch's dtype would change a value.
+        RuntimeError: When called, if samples differ along an axis that is not padded.
+        TypeError: When called, if a sequence holds something other than numbers.
+
+    Example:
+        >>> stoker.PadCollate(-1)([[1, 2, 3], [4]]).tolist()
+        [[1, 2, 3], [4, -1, -1]]
     """
 
     def __init__(
         self,
-        value: Any = 0,
+        value: FillValue | Mapping[str, FillValue] | Mapping[int, FillValue] = 0,
         *,
         side: str = "right",
         axis: int | Sequence[int] = 0,
@@ -77,7 +88,7 @@ class PadCollate:
         self.lengths = lengths
         FieldPadder(self)
 
-    def __call__(self, batch: Sequence[Any]) -> Any:
+    def __call__(self, batch: Sequence[Sample]) -> Batch:
         if isinstance(batch, Mapping):
             raise TypeError("PadCollate takes a list of samples, and batch_size=None gives it one")
         return FieldPadder(self).collate_batch(batch, _rules_for(batch))
@@ -88,12 +99,12 @@ class PadCollate:
 
 
 class FieldPadder:
-    """A `PadCollate`'s settings, checked, as they apply to one field after another."""
+    """Checks a `PadCollate`'s settings, and applies them to each field of a batch."""
 
     def __init__(self, pad: PadCollate) -> None:
         one_of(("right", "left"), "side", pad.side)
         self._one_axis = not isinstance(pad.axis, Iterable)
-        axes: Any = [pad.axis] if self._one_axis else pad.axis
+        axes = pad.axis if isinstance(pad.axis, Iterable) else [pad.axis]
         self._axes = tuple(map(operator.index, axes))
         if not self._axes or len(set(self._axes)) < len(self._axes):
             raise ValueError(f"axis must name one or more different axes, not {pad.axis!r}")
@@ -106,23 +117,23 @@ class FieldPadder:
             raise ValueError("truncate=True needs a max_length")
         self._truncate, self._left = bool(pad.truncate), pad.side == "left"
         self._pair = padded_type(self._axes, self._left) if pad.lengths else None
-        by_field = isinstance(pad.value, Mapping)
-        self._values: Mapping[Any, Any] = pad.value if by_field else {}
-        self._default = 0 if by_field else pad.value
+        value: FillValue = pad.value
+        self._values: Mapping[Hashable, FillValue] = value if isinstance(value, Mapping) else {}
+        self._default: FillValue = 0 if isinstance(value, Mapping) else value
         for value in (self._default, *self._values.values()):
             if value is None or is_container(value):
                 raise ValueError(
                     f"value must be a number or a flat dict of numbers, not {pad.value!r:.100}"
                 )
-        self._keys_seen: set[Any] = set()
+        self._keys_seen: set[Hashable] = set()
         # What each field held in the last batch: an empty array like it, or None for strings.
         # It outlives the batch, since a batch of empty lists does not tell.
         # The namespace keeps it apart from the settings, a change in which calls for a new plan.
         memory = vars(pad).setdefault("_memory", SimpleNamespace(models={}))
         self._models: dict[Path, AnyArray | None] = memory.models
 
-    def rule(self, path: Path, dtype: np.dtype[Any], ndim: int) -> PaddingRule | None:
-        """None for a field that is only stacked."""
+    def rule(self, path: Path, dtype: AnyDtype, ndim: int) -> PaddingRule | None:
+        """How to pad the field at `path`, or None if it has too few axes and is only stacked."""
         self._keys_seen.update(path)
         if ndim < self._min_ndim:
             return None
@@ -132,11 +143,11 @@ class FieldPadder:
             axes, value, self._left, self._multiple_of, self._max_length, self._truncate
         )
 
-    def _value_for(self, path: Path) -> Any:
+    def _value_for(self, path: Path) -> FillValue:
         named = (self._values[key] for key in reversed(path) if key in self._values)
         return next(named, self._default)
 
-    def finish(self, output: tuple[NDArray[Any], NDArray[Any]], wrap: Callable[[Any], Any]) -> Any:
+    def finish(self, output: tuple[AnyArray, AnyArray], wrap: Callable[[AnyArray], Batch]) -> Batch:
         """The field as the user gets it, from the core's values and lengths."""
         values, lengths = output
         if self._pair is None:
@@ -150,12 +161,12 @@ class FieldPadder:
             known = sorted(self._keys_seen, key=repr)
             raise ValueError(f"PadCollate has a value for {unknown}, but the fields are {known}")
 
-    def collate_batch(self, samples: Sequence[Any], rules: Rules) -> Any:
+    def collate_batch(self, samples: Sequence[Sample], rules: Rules) -> Batch:
         batch = self.collate(samples, (), rules)
         self.check_field_names()
         return batch
 
-    def collate(self, samples: Sequence[Any], path: Path, rules: Rules) -> Any:
+    def collate(self, samples: Sequence[Sample], path: Path, rules: Rules) -> Batch:
         self._keys_seen.update(path)
         if len(samples) == 0:
             return rules.collate(samples)
@@ -172,7 +183,7 @@ class FieldPadder:
             return map_fields(samples, path, visit, _ONLY_SEQUENCES)
         return rules.collate(samples, path)
 
-    def _is_sequence(self, sample: Any) -> bool:
+    def _is_sequence(self, sample: Sample) -> bool:
         if not isinstance(sample, list | range):
             return False
         if not sample or (isinstance(sample[0], NUMBERS) and isinstance(sample[-1], NUMBERS)):
@@ -197,7 +208,7 @@ class FieldPadder:
         )
         return np.empty((0,) * self._min_ndim, dtype)
 
-    def _pad(self, samples: Sequence[Any], first: Any, path: Path, rules: Rules) -> Any:
+    def _pad(self, samples: Sequence[Sample], first: Sample, path: Path, rules: Rules) -> Batch:
         given = [_sequence_array(sample, path) for sample in samples]
         # Empty samples have no say in the dtype, since `np.array([])` would make integers floats.
         filled = next((at for at, array in enumerate(given) if array.size), None)
@@ -223,7 +234,7 @@ class FieldPadder:
             for sample in samples:
                 exact_array(sample)
 
-        def wrap(array: NDArray[Any]) -> Any:
+        def wrap(array: AnyArray) -> Batch:
             field = rules.finish(array)
             # NumPy has no bfloat16, so such tensors were widened.
             if (
@@ -240,11 +251,11 @@ class FieldPadder:
         return self.finish(output, wrap)
 
 
-def _is_empty_list(sample: Any) -> bool:
+def _is_empty_list(sample: Sample) -> bool:
     return isinstance(sample, list | range) and not sample
 
 
-def _sequence_array(sample: Any, path: Path) -> NDArray[Any]:
+def _sequence_array(sample: Sample, path: Path) -> AnyArray:
     if not isinstance(sample, list):
         return exact_array(sample) if isinstance(sample, np.ma.MaskedArray) else as_array(sample)
     try:
@@ -255,7 +266,7 @@ def _sequence_array(sample: Any, path: Path) -> NDArray[Any]:
         ) from error
 
 
-def _holds_tensor(sample: Any) -> bool:
+def _holds_tensor(sample: Sample) -> bool:
     if isinstance(sample, list | range) and sample and isinstance(sample[0], NUMBERS):
         return is_tensor(sample[-1])
     return is_tensor(sample) or (
@@ -263,14 +274,14 @@ def _holds_tensor(sample: Any) -> bool:
     )
 
 
-def _rules_for(batch: Sequence[Any]) -> Rules:
+def _rules_for(batch: Sequence[Sample]) -> Rules:
     given_tensors = torch_is_loaded() and len(batch) > 0 and _holds_tensor(batch[0])
     if not (given_tensors or context.current.get().tensors):
         return NUMPY_RULES
     return RULES.get("torch.Tensor") or NUMPY_RULES
 
 
-def _item_bytes(value: Any, dtype: np.dtype[Any], path: Path) -> bytes:
+def _item_bytes(value: FillValue, dtype: AnyDtype, path: Path) -> bytes:
     try:
         with np.errstate(all="ignore"):
             wanted = as_array(value) if is_tensor(value) else np.asarray(value)

@@ -6,15 +6,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stoker._util.tensors import is_tensor
+from stoker._util.types import Batch
 
 
 class _Pair(NamedTuple):
-    values: Any
-    lengths: Any
+    values: Batch
+    lengths: Batch
 
 
 class Padded(_Pair):
-    """`values`, and each sample's length before padding: one column for each axis, if several."""
+    """A padded field, as `PadCollate(lengths=True)` gives it. It is a named tuple.
+
+    Args:
+        values: The padded array or tensor, with the batch as its first axis.
+        lengths: Each sample's length before padding. If several axes are padded, it has a column
+            for each.
+
+    Example:
+        >>> padded = stoker.PadCollate(lengths=True)([[7], [8, 9]])
+        >>> padded.lengths.tolist(), padded.mask.tolist()
+        ([1, 2], [[True, False], [True, True]])
+    """
 
     __slots__ = ()
     # On the class, because frameworks rebuild a named tuple from its type and its fields.
@@ -22,12 +34,12 @@ class Padded(_Pair):
     _left = False
 
     @property
-    def mask(self) -> Any:
+    def mask(self) -> Batch:
         """True where `values` holds data. It has the batch axis and the padded axes."""
         lengths = self.lengths.reshape(len(self.lengths), len(self._axes))
         sample_shape = self.values.shape[1:]
         axes = [axis % len(sample_shape) for axis in self._axes]
-        mask: Any = True
+        mask: Batch = True
         for number, axis in enumerate(axes):
             width = sample_shape[axis]
             positions: Any = np.arange(width)[:: -1 if self._left else 1].copy()
@@ -48,5 +60,5 @@ def padded_type(axes: tuple[int, ...], left: bool) -> type[Padded]:
     return type("Padded", (Padded,), {"__slots__": (), "_axes": axes, "_left": left})
 
 
-def _rebuild(axes: tuple[int, ...], left: bool, values: Any, lengths: Any) -> Padded:
+def _rebuild(axes: tuple[int, ...], left: bool, values: Batch, lengths: Batch) -> Padded:
     return padded_type(axes, left)(values, lengths)

@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stoker import _core
 from stoker._util.registry import Table
-from stoker._util.tensors import is_tensor
+from stoker._util.tensors import AnyArray, AnyDtype, is_tensor
+from stoker._util.types import Batch, Sample
 from stoker._util.warn import warn
 from stoker.collate.context import current_engine
 from stoker.collate.numbers import NUMBERS, as_array, is_array, rounding_of, uniform_arrays
@@ -21,13 +20,13 @@ class Rules:
 
     tensors = False
     # What each array of a batch is turned into, if anything.
-    wrap: Callable[[NDArray[Any]], Any] | None = None
+    wrap: Callable[[AnyArray], Batch] | None = None
 
-    def collate(self, samples: Sequence[Any], path: Path = ()) -> Any:
+    def collate(self, samples: Sequence[Sample], path: Path = ()) -> Batch:
         return _core.collate(samples, path, self, current_engine())
 
-    def irregular(self, samples: Sequence[Any], path: Path) -> Any:
-        """Collates a field that the core did not, or says why nobody can."""
+    def irregular(self, samples: Sequence[Sample], path: Path) -> Batch:
+        """Called by the core for a field that it cannot collate itself. Raises for bad input."""
         first = samples[0]
         if isinstance(first, str | bytes):
             return samples
@@ -40,7 +39,7 @@ class Rules:
             + _remedy(first)
         )
 
-    def convert(self, sample: Any, path: Path = ()) -> Any:
+    def convert(self, sample: Sample, path: Path = ()) -> Sample:
         if is_container(sample):
             return map_fields([sample], path, lambda values, path: self.convert(values[0], path))
         if isinstance(sample, np.ndarray | np.generic) or is_tensor(sample):
@@ -49,14 +48,14 @@ class Rules:
                 return self.finish(self._stack([array], path).reshape(array.shape))
         return sample
 
-    def stacks(self, form: str, dtype: np.dtype[Any]) -> bool:
-        """Whether the core's stack of a column's samples is their batch, once it is wrapped."""
+    def stacks(self, form: str, dtype: AnyDtype) -> bool:
+        """Whether the core may stack a native field of this form and dtype into a batch."""
         return form != "bfloat16" and (not self.tensors or dtype.kind in "biufc")
 
-    def finish(self, array: NDArray[Any]) -> Any:
+    def finish(self, array: AnyArray) -> Batch:
         return array if self.wrap is None else self.wrap(array)
 
-    def _stack(self, samples: Sequence[Any], path: Path) -> NDArray[Any]:
+    def _stack(self, samples: Sequence[Sample], path: Path) -> AnyArray:
         keeps_doubles = isinstance(samples[0], float) and not isinstance(samples[0], np.generic)
         arrays = [
             np.asarray(sample) if keeps_doubles and isinstance(sample, float) else as_array(sample)
@@ -66,11 +65,11 @@ class Rules:
         # Only a warning, since torch gives this very batch.
         if rounding := rounding_of(arrays, uniform[0].dtype, path):
             warn(rounding)
-        stacked: NDArray[Any] = _core.join_arrays(uniform, None, field_name(path), current_engine())
+        stacked: AnyArray = _core.join_arrays(uniform, None, field_name(path), current_engine())
         return stacked
 
 
-def _remedy(sample: Any) -> str:
+def _remedy(sample: Sample) -> str:
     if isinstance(sample, os.PathLike):
         return "Return str(path) instead"
     if type(sample).__module__.startswith("PIL."):

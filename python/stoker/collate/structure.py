@@ -2,10 +2,22 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, MutableMapping, MutableSequence, Sequence
-from typing import Any
+from collections.abc import (
+    Callable,
+    Hashable,
+    Iterable,
+    Mapping,
+    MutableMapping,
+    MutableSequence,
+    Sequence,
+)
 
-Path = tuple[Any, ...]
+from stoker._util.types import Batch, Sample
+
+# The keys and positions that lead from the top of a sample to one of its fields.
+Path = tuple[Hashable, ...]
+# Makes one field of the batch from that field of each sample.
+CollateField = Callable[[Sequence[Sample], Path], Batch]
 
 
 def field_name(path: Path) -> str:
@@ -19,22 +31,22 @@ def mismatch(path: Path, first: str, position: int, other: str) -> str:
     )
 
 
-def type_mismatch(samples: Sequence[Any], position: int, path: Path) -> TypeError:
+def type_mismatch(samples: Sequence[Sample], position: int, path: Path) -> TypeError:
     first, other = (describe_type(samples[at]) for at in (0, position))
     return TypeError(mismatch(path, f"is {first}", position, f"is {other}"))
 
 
-def describe_type(value: Any) -> str:
+def describe_type(value: Sample) -> str:
     return "None" if value is None else f"of type {type(value).__name__}"
 
 
-def is_container(value: Any) -> bool:
+def is_container(value: Sample) -> bool:
     if isinstance(value, str | bytes | type):
         return False
     return isinstance(value, Mapping | Sequence) or dataclasses.is_dataclass(value)
 
 
-def field_values(container: Any) -> Iterable[Any]:
+def field_values(container: Sample) -> Iterable[Sample]:
     if isinstance(container, Mapping):
         return container.values()
     if isinstance(container, Sequence):
@@ -43,11 +55,11 @@ def field_values(container: Any) -> Iterable[Any]:
 
 
 def map_fields(
-    samples: Sequence[Any],
+    samples: Sequence[Sample],
     path: Path,
-    visit: Callable[[Any, Path], Any],
+    visit: CollateField,
     remedy: str = "collate_fn=stoker.PadCollate() pads arrays and lists of numbers",
-) -> Any:
+) -> Batch:
     """A container like the first sample, holding `visit(values, path)` for each of its fields.
 
     `remedy` is the advice for sequences of different lengths.
@@ -65,7 +77,7 @@ def map_fields(
     return _like_sequence(first, [visit(values, (*path, key)) for key, values in columns])
 
 
-def _check_keys(samples: Sequence[Any], path: Path) -> None:
+def _check_keys(samples: Sequence[Sample], path: Path) -> None:
     keys = set(samples[0])
     for position, sample in enumerate(samples):
         if not isinstance(sample, Mapping):
@@ -75,7 +87,7 @@ def _check_keys(samples: Sequence[Any], path: Path) -> None:
             raise KeyError(mismatch(path, first, position, other))
 
 
-def _check_lengths(samples: Sequence[Any], path: Path, remedy: str) -> None:
+def _check_lengths(samples: Sequence[Sample], path: Path, remedy: str) -> None:
     for position, sample in enumerate(samples):
         if isinstance(sample, Mapping) or not hasattr(sample, "__len__"):
             raise type_mismatch(samples, position, path)
@@ -84,7 +96,7 @@ def _check_lengths(samples: Sequence[Any], path: Path, remedy: str) -> None:
             raise RuntimeError(f"{mismatch(path, first, position, other)}. {remedy}")
 
 
-def _map_dataclass(samples: Sequence[Any], path: Path, visit: Callable[[Any, Path], Any]) -> Any:
+def _map_dataclass(samples: Sequence[Sample], path: Path, visit: CollateField) -> Batch:
     for position, sample in enumerate(samples):
         if type(sample) is not type(samples[0]):
             raise type_mismatch(samples, position, path)
@@ -96,7 +108,7 @@ def _map_dataclass(samples: Sequence[Any], path: Path, visit: Callable[[Any, Pat
     return batch
 
 
-def _like_mapping(model: Any, fields: dict[Any, Any]) -> Any:
+def _like_mapping(model: Sample, fields: dict[Hashable, Batch]) -> Batch:
     try:
         if not isinstance(model, MutableMapping):
             return type(model)(fields)
@@ -107,8 +119,8 @@ def _like_mapping(model: Any, fields: dict[Any, Any]) -> Any:
     return result
 
 
-def _like_sequence(model: Any, fields: list[Any]) -> Any:
-    kind: Any = type(model)
+def _like_sequence(model: Sample, fields: list[Batch]) -> Batch:
+    kind: Callable[..., Batch] = type(model)
     if isinstance(model, tuple):
         return kind(*fields) if hasattr(model, "_fields") else fields
     try:

@@ -2,21 +2,24 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
 from stoker import _core
 from stoker._util.exact import exact_array, warn_of_whole_read
-from stoker._util.tensors import AnyArray, is_tensor, to_array
+from stoker._util.tensors import AnyArray, AnyDtype, is_tensor, to_array
 from stoker._util.text import printable
+from stoker._util.types import Index, Sample
 from stoker.collate.context import PLAIN_ENGINE
 from stoker.columns.array_formats import check_size
 from stoker.columns.base import Column, NativeField, array_field, extend_casts
 from stoker.columns.context import ReadContext
 from stoker.columns.parts import BasicIndex, MemoryPart, Part, TensorPart, memmap_behind
+
+T = TypeVar("T")
 
 
 class Array(Column, NDArrayOperatorsMixin):
@@ -27,13 +30,13 @@ class Array(Column, NDArrayOperatorsMixin):
     """
 
     def __init__(
-        self, parts: Sequence[Part], stored: np.dtype[Any], casts: tuple[str, ...] = ()
+        self, parts: Sequence[Part], stored: AnyDtype, casts: tuple[str, ...] = ()
     ) -> None:
         self._parts = parts
         self._stored = stored
         self._casts = casts
         self.shape = (sum(part.shape[0] for part in parts), *parts[0].shape[1:])
-        self.dtype: np.dtype[Any] = np.dtype(casts[-1]) if casts else stored.newbyteorder("=")
+        self.dtype: AnyDtype = np.dtype(casts[-1]) if casts else stored.newbyteorder("=")
         check_size(self.shape, self.dtype)
         self._built: tuple[int | None, _core.Table, _core.Column] | None = None
 
@@ -48,14 +51,14 @@ class Array(Column, NDArrayOperatorsMixin):
     def astype(self, dtype: DTypeLike) -> Self:
         return type(self)(self._parts, self._stored, extend_casts(self._casts, self.dtype, dtype))
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: Index) -> Sample:
         if _is_integer(index):
             return self._build()[2].sample(self._row(index), self.dtype, 0)[()]
         if isinstance(index, str):
             return self._field(index)
         items = index if isinstance(index, tuple) else (index,)
         if all(map(_is_basic, items)):
-            items = self._spell_out(items)
+            items = self._expand_ellipsis(items)
             if isinstance(items[0], slice):
                 return self._view(items[0], items[1:])
         first, rest = items[0], items[1:]
@@ -71,7 +74,7 @@ class Array(Column, NDArrayOperatorsMixin):
             return gathered[(np.arange(rows.size).reshape(rows.shape), *rest)]
         return gathered.reshape(rows.shape + self.shape[1:])[()]
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> AnyArray:
         if copy is False:
             raise ValueError("stoker's arrays can only be copied into NumPy's")
         if self._parts[0].path is not None:
@@ -84,7 +87,7 @@ class Array(Column, NDArrayOperatorsMixin):
         return np.asarray(self._read(), dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        def read(value: Any) -> Any:
+        def read(value: T) -> T | AnyArray:
             return np.asarray(value) if isinstance(value, Array) else value
 
         if any(isinstance(out, Array) for out in options.get("out", ())):
@@ -114,7 +117,7 @@ class Array(Column, NDArrayOperatorsMixin):
         if self._built is None or self._built[0] != address:
             parts = [part.for_core() for part in self._parts]
             table = _core.Table(
-                parts, self.shape[1:], self._stored.itemsize, _swaps(self._stored), self._casts
+                parts, self.shape[1:], self._stored.itemsize, _byte_swaps(self._stored), self._casts
             )
             self._built = address, table, _core.Column.rows(table)
         return self._built
@@ -140,14 +143,14 @@ class Array(Column, NDArrayOperatorsMixin):
             return np.empty(self.shape, self.dtype)
         return _core.Column.windows(self._table, len(self), 1).sample(0, self.dtype, 0)
 
-    def _gather(self, rows: NDArray[Any]) -> NDArray[Any]:
+    def _gather(self, rows: AnyArray) -> AnyArray:
         if len(rows) == 0:
             return np.empty((0, *self.shape[1:]), self.dtype)
         queue = _core.Queue([(self._build()[2], self.dtype, True, "the rows")], PLAIN_ENGINE)
         delivery = queue.run(rows, 0)
         if delivery is None:
             raise IndexError(f"rows are chosen by integers, not by {rows.dtype}")
-        gathered: NDArray[Any] = delivery[0][0]
+        gathered: AnyArray = delivery[0][0]
         return gathered
 
     def _field(self, name: str) -> Self:
@@ -156,7 +159,7 @@ class Array(Column, NDArrayOperatorsMixin):
         parts = [part.field(name, self._stored) for part in self._parts]  # type: ignore[union-attr]
         return type(self)(parts, self._stored[name].base)
 
-    def _spell_out(self, items: tuple[Any, ...]) -> BasicIndex:
+    def _expand_ellipsis(self, items: tuple[Index, ...]) -> BasicIndex:
         """The same index with slices in place of `...`. NumPy raises if it is not valid."""
         np.broadcast_to(0, self.shape)[items]
         if Ellipsis not in items:
@@ -185,30 +188,32 @@ class Array(Column, NDArrayOperatorsMixin):
         return type(self)(parts, self._stored, self._casts)
 
 
-def _is_integer(item: Any) -> bool:
+def _is_integer(item: Index) -> bool:
     return isinstance(item, int | np.integer) and not isinstance(item, bool)
 
 
-def _is_basic(item: Any) -> bool:
+def _is_basic(item: Index) -> bool:
     return item is None or item is Ellipsis or isinstance(item, slice) or _is_integer(item)
 
 
-def _swaps(dtype: np.dtype[Any], start: int = 0) -> list[tuple[int, int]]:
-    """The stretches of an item whose bytes are in foreign order."""
+def _byte_swaps(dtype: AnyDtype, start: int = 0) -> list[tuple[int, int]]:
+    """The ranges of an item's bytes that must be reversed to get native byte order."""
     if dtype.names is not None and dtype.fields is not None:
         fields = (dtype.fields[name][:2] for name in dtype.names)
-        return [swap for field, offset in fields for swap in _swaps(field, start + offset)]
+        return [swap for field, offset in fields for swap in _byte_swaps(field, start + offset)]
     if dtype.subdtype is not None:
         base = dtype.subdtype[0]
-        starts = range(start, start + dtype.itemsize, base.itemsize or 1) if _swaps(base) else ()
-        return [swap for at in starts for swap in _swaps(base, at)]
+        starts = (
+            range(start, start + dtype.itemsize, base.itemsize or 1) if _byte_swaps(base) else ()
+        )
+        return [swap for at in starts for swap in _byte_swaps(base, at)]
     if dtype.isnative:
         return []
     unit = {"U": 4, "c": dtype.itemsize // 2}.get(dtype.kind, dtype.itemsize)
     return [(at, at + unit) for at in range(start, start + dtype.itemsize, unit)]
 
 
-def array_in_memory(data: Any) -> Array:
+def array_in_memory(data: ArrayLike) -> Array:
     """Wraps an array, a memmap or a tensor without a copy, or converts a list."""
     if isinstance(data, np.ma.MaskedArray):
         raise TypeError(
@@ -226,7 +231,8 @@ def array_in_memory(data: Any) -> Array:
     return Array([MemoryPart(array)], array.dtype)
 
 
-def by_path(data: Any) -> Any:
-    """What to pickle for a part of a dataset: NumPy would pickle a memmap's contents."""
-    is_mapped = type(data) in (np.ndarray, np.memmap) and memmap_behind(data) is not None
-    return array_in_memory(data) if is_mapped else data
+def by_path(data: T) -> T | Array:
+    """Wraps a memmap so that it pickles as its path. NumPy would pickle its contents."""
+    if isinstance(data, np.ndarray) and type(data) in (np.ndarray, np.memmap):
+        return data if memmap_behind(data) is None else array_in_memory(data)
+    return data

@@ -7,12 +7,13 @@ import os
 import pathlib
 import stat
 from collections.abc import Iterable, Sequence
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
 from stoker import _core
+from stoker._util.tensors import AnyArray, AnyDtype
 from stoker._util.text import printable
 from stoker.columns import array_formats as formats
 from stoker.columns.array import Array, array_in_memory
@@ -20,6 +21,8 @@ from stoker.columns.base import Column
 from stoker.columns.parts import FilePart, MappedFile
 
 PathLike = str | os.PathLike[str]
+# What can stand for an array: its data, the path of its file, or the result of `open_array`.
+ArraySource = ArrayLike | PathLike
 _SAVED_AT_ONCE = 16 << 20
 
 
@@ -39,8 +42,24 @@ def open_array(
         shape: The shape of a raw file, in which one length may be -1. By default a vector.
         offset: How many bytes of a raw file to skip.
         key: Which array of an `.npz` or `.safetensors` file, if it has several.
+
+    Returns:
+        A read-only column with `shape`, `dtype` and `astype`. Its slices and fields are columns too
+        and read nothing. Any other index, the operators and `np.asarray` read into a NumPy array.
+
+    Raises:
+        OSError: A file is missing, or is no regular file.
+        ValueError: A file is damaged, too short or holds pickled objects, the arguments do not fit
+            its format, or the shards differ in dtype or row shape.
+        KeyError: The file has no array named `key`.
+
+    Example:
+        >>> np.save("table.npy", np.arange(6).reshape(3, 2))
+        >>> last_column = stoker.open_array("table.npy")[:, -1]
+        >>> list(stoker.DataLoader(last_column, batch_size=3))
+        [array([1, 3, 5])]
     """
-    paths: list[Any] = [path] if isinstance(path, str | bytes | os.PathLike) else list(path)
+    paths = [path] if isinstance(path, str | bytes | os.PathLike) else list(path)
     if not paths:
         raise ValueError("open_array needs at least one path")
     if shape is not None:
@@ -68,7 +87,7 @@ def absolute_path(path: PathLike | bytes) -> str:
     return str(pathlib.Path(os.path.expanduser(os.fsdecode(path))).absolute())
 
 
-def as_array_column(source: Any) -> Array:
+def as_array_column(source: ArraySource) -> Array:
     if isinstance(source, Array):
         return source
     if isinstance(source, Column):
@@ -78,7 +97,7 @@ def as_array_column(source: Any) -> Array:
 
 def _open_shard(
     path: str,
-    dtype: np.dtype[Any] | None,
+    dtype: AnyDtype | None,
     shape: tuple[int, ...] | None,
     offset: int,
     key: str | None,
@@ -93,7 +112,7 @@ def _open_shard(
     with open(path, "rb") as file:
         size = os.fstat(file.fileno()).st_size
         try:
-            placement = _place(file, size, dtype, shape, offset, key)
+            placement = _locate(file, size, dtype, shape, offset, key)
             if not placement.shape:
                 raise ValueError("it holds a single value, not rows")
             if isinstance(placement, np.ndarray):
@@ -111,18 +130,19 @@ def _open_shard(
     return Array([part], placement.dtype, placement.casts)
 
 
-def _place(
+def _locate(
     file: IO[bytes],
     size: int,
-    dtype: np.dtype[Any] | None,
+    dtype: AnyDtype | None,
     shape: tuple[int, ...] | None,
     offset: int,
     key: str | None,
-) -> formats.Placement | NDArray[Any]:
+) -> formats.Placement | AnyArray:
+    """Tells the format, and finds the array in the file. A compressed one is returned whole."""
     start, suffix = file.read(9), os.path.splitext(file.name)[1].lower()
     file.seek(0)
     is_npy = start.startswith(formats.NPY_MAGIC)
-    # A raw file may begin with any bytes, so these two weak signs yield to a dtype.
+    # A raw file may begin with any bytes, so given a dtype only the suffix marks these formats.
     is_npz = suffix == ".npz" or (dtype is None and start.startswith(formats.ZIP_MAGICS))
     is_safetensors = suffix == ".safetensors" or (dtype is None and start[4:] == b"\0\0\0\0{")
     if key is not None and not (is_npz or is_safetensors):

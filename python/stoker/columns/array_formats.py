@@ -6,14 +6,13 @@ import math
 import struct
 import zipfile
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
-from numpy.typing import NDArray
 
-from stoker._util.tensors import AnyDtype
+from stoker._util.tensors import AnyArray, AnyDtype
 from stoker._util.warn import warn
 
 NPY_MAGIC = b"\x93NUMPY"
@@ -39,8 +38,10 @@ _SAFETENSORS_DTYPES = {
 
 
 class Placement(NamedTuple):
+    """Where an array's bytes are in a file, and how they are laid out."""
+
     offset: int
-    dtype: np.dtype[Any]
+    dtype: AnyDtype
     shape: tuple[int, ...]
     fortran: bool = False
     casts: tuple[str, ...] = ()
@@ -57,7 +58,7 @@ class Placement(NamedTuple):
 
 
 def place_npy(file: IO[bytes]) -> Placement:
-    """The array whose header starts at the file's position."""
+    """Locates the array whose `.npy` header starts at the file's position."""
     try:
         version = npy.read_magic(file)
         if version == (3, 0):
@@ -79,7 +80,7 @@ def place_npy(file: IO[bytes]) -> Placement:
     return Placement(file.tell(), dtype, shape, fortran)
 
 
-def _read_utf8_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def _read_utf8_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, AnyDtype]:
     """NumPy has no public reader for version 3."""
     (size,) = struct.unpack("<I", file.read(4))
     header = ast.literal_eval(file.read(min(size, _MAX_NPY_HEADER)).decode())
@@ -94,7 +95,7 @@ def check_size(shape: tuple[int, ...], dtype: AnyDtype) -> None:
         raise ValueError(f"the shape {shape} is too large for an array of {dtype}") from error
 
 
-def _checked_shape(shape: Any) -> tuple[int, ...]:
+def _checked_shape(shape: Sequence[int]) -> tuple[int, ...]:
     if not all(type(length) is int and 0 <= length < 2**62 for length in shape):
         raise ValueError(f"{shape} is not a shape")
     return tuple(shape)
@@ -110,8 +111,8 @@ def _choose(key: str | None, names: Collection[str]) -> str:
     return key
 
 
-def place_npz(file: IO[bytes], key: str | None) -> Placement | NDArray[Any]:
-    """A compressed member cannot be mapped, and is returned whole."""
+def place_npz(file: IO[bytes], key: str | None) -> Placement | AnyArray:
+    """Locates a member of an `.npz`. A compressed one cannot be mapped, and is returned whole."""
     try:
         with zipfile.ZipFile(file) as archive:
             members = {
@@ -171,10 +172,8 @@ def place_safetensors(file: IO[bytes], key: str | None) -> Placement:
     return placement
 
 
-def place_raw(
-    size: int, dtype: np.dtype[Any], shape: tuple[int, ...] | None, offset: int
-) -> Placement:
-    """One length of `shape` may be -1, for whatever the file's size makes it."""
+def place_raw(size: int, dtype: AnyDtype, shape: tuple[int, ...] | None, offset: int) -> Placement:
+    """Locates a raw array. One length of `shape` may be -1, for whatever the size makes it."""
     shape = (*((-1,) if shape is None else shape), *dtype.shape)
     dtype = dtype.base
     if dtype.hasobject or dtype.itemsize == 0:
@@ -192,6 +191,6 @@ def place_raw(
     return Placement(offset, dtype, _checked_shape(shape))
 
 
-def write_npy_header(file: IO[bytes], dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
+def write_npy_header(file: IO[bytes], dtype: AnyDtype, shape: tuple[int, ...]) -> None:
     header = {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
     npy.write_array_header_1_0(file, header)

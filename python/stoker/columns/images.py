@@ -3,7 +3,7 @@
 import copy
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -11,8 +11,8 @@ from numpy.typing import DTypeLike
 from PIL import Image
 
 from stoker import _core
-from stoker._util.tensors import is_tensor, torch_is_loaded
-from stoker._util.types import SampleFunction
+from stoker._util.tensors import AnyDtype, is_tensor, torch_is_loaded
+from stoker._util.types import Sample, SampleFunction
 from stoker.columns.array import Array
 from stoker.columns.array_files import as_array_column
 from stoker.columns.base import Column, NativeField, PythonStep, array_field, extend_casts
@@ -36,6 +36,17 @@ class Images(Column):
         transform: Gets each picture as a PIL image would be given. Known steps run natively.
         mode: `"RGB"`, `"L"`, `"RGBA"` or `"I;16"`. By default RGB, or what an array's channels say.
         exif_orientation: Turn each picture upright as its EXIF tag says.
+
+    Raises:
+        TypeError: `source` is a single path, or holds something other than paths.
+        ValueError: `mode` is unknown, or an array has the wrong dtype or shape.
+        OSError: When a sample is loaded, if its file is missing or cannot be decoded.
+
+    Example:
+        >>> pixels = np.zeros((10, 8, 8, 3), np.uint8)
+        >>> pictures = stoker.Images(pixels, stoker.transforms.ToTensor())
+        >>> next(iter(stoker.DataLoader(pictures, batch_size=4))).shape
+        (4, 3, 8, 8)
     """
 
     # False leaves random steps to Python, where they draw from their own library's generator.
@@ -59,7 +70,7 @@ class Images(Column):
             )
         self.mode = mode
         self.exif_orientation = exif_orientation
-        self._dtypes: tuple[np.dtype[Any], ...] = ()
+        self._dtypes: tuple[AnyDtype, ...] = ()
         make_decoder(mode, exif_orientation)
 
     def __len__(self) -> int:
@@ -72,7 +83,7 @@ class Images(Column):
         converted._lower(ReadContext())
         return converted
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: int) -> Sample:
         row = self._row(index)
         field, lowered = self._lower(ReadContext(), alone=True)
         try:
@@ -129,7 +140,7 @@ class Images(Column):
         )
         if not self._dtypes:
             form = "picture" if lowered.is_picture else "tensor" if lowered.is_tensor else "array"
-            present: Callable[[Any], Any] = lowered.present
+            present: SampleFunction = lowered.present
             goes_straight_to_python = lowered.pipeline.is_empty and (alone or lowered.rest)
             if goes_straight_to_python and self._has_metadata:
                 column, ndim, present = _core.with_paths(column), 1, picture_with_metadata

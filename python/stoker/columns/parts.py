@@ -1,4 +1,4 @@
-"""The storage of one shard of an array: a stretch of a mapped file, an array or a tensor."""
+"""The storage of one shard of an array: a view of a mapped file, an array or a tensor."""
 
 import ctypes
 import dataclasses
@@ -6,14 +6,14 @@ import functools
 import mmap
 import operator
 import os
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stoker import _core
 from stoker._util.tensors import AnyArray, AnyDtype, is_tensor
 from stoker._util.text import printable
+from stoker._util.types import Index
 from stoker.columns.context import ReadContext
 from stoker.columns.file_identity import (
     FileIdentity,
@@ -25,7 +25,11 @@ from stoker.columns.file_identity import (
 )
 
 # Slices, integers and None. It starts with a slice, so that the rows stay rows.
-BasicIndex = tuple[Any, ...]
+BasicIndex = tuple[Index, ...]
+# One shard as `_core.Table` takes it: a mapping with an offset, a shape and strides, or an array
+# with whether a file backs it.
+CoreShard = tuple[_core.Mapping, int, tuple[int, ...], tuple[int, ...]] | tuple[AnyArray, bool]
+Memmap: TypeAlias = "np.memmap[Any, AnyDtype]"
 # A file if there is one, an offset or address, a shape and strides. Equal for views of equal bytes.
 Location = tuple[str | None, int, tuple[int, ...], tuple[int, ...]]
 
@@ -90,7 +94,7 @@ class FilePart:
     def location(self) -> Location:
         return self.path, self.offset, self.shape, self.strides
 
-    def for_core(self) -> tuple[Any, ...]:
+    def for_core(self) -> CoreShard:
         return self.mapping, self.offset, self.shape, self.strides
 
     def view(self, index: BasicIndex) -> "FilePart":
@@ -110,7 +114,7 @@ class FilePart:
         shape, strides = zip(*axes, *remaining, strict=True)
         return FilePart(self.file, offset, shape, strides)
 
-    def field(self, name: str, record: np.dtype[Any]) -> "FilePart":
+    def field(self, name: str, record: AnyDtype) -> "FilePart":
         one = np.empty((), record)
         item = one[name]
         offset = self.offset + _address(item) - _address(one)
@@ -138,7 +142,7 @@ class _Backing(NamedTuple):
     pages: mmap.mmap
 
 
-def _address(array: NDArray[Any]) -> int:
+def _address(array: AnyArray) -> int:
     address: int = array.__array_interface__["data"][0]
     return address
 
@@ -155,14 +159,16 @@ def _root_array(array: AnyArray) -> AnyArray:
         array = base
 
 
-def memmap_behind(array: AnyArray) -> "np.memmap[Any, Any] | None":
-    """The memmap that was made from the file. Views of it keep its `offset`, wrongly for them."""
+def memmap_behind(array: AnyArray) -> "Memmap | None":
+    """The memmap that `array` is a view of, if any. Only that one's `offset` is right."""
     root = _root_array(array)
     return root if isinstance(root, np.memmap) and isinstance(root.base, mmap.mmap) else None
 
 
 class MemoryPart:
-    def __init__(self, array: NDArray[Any]) -> None:
+    """A NumPy array, which may be a view of the user's own memmap."""
+
+    def __init__(self, array: AnyArray) -> None:
         # A view of its own, since the user may reshape theirs in place.
         self.array = array.view(np.ndarray)
         self.shape = array.shape
@@ -191,7 +197,7 @@ class MemoryPart:
         )
         return not is_shared and (root.flags.writeable or self.array.flags.writeable)
 
-    def for_core(self) -> tuple[Any, ...]:
+    def for_core(self) -> CoreShard:
         if self._backing is not None:
             alias = _core.Mapping.alias(
                 self._backing.address, self._backing.size, self._backing.path
@@ -208,24 +214,24 @@ class MemoryPart:
     def view(self, index: BasicIndex) -> "MemoryPart":
         return MemoryPart(self.array[index])
 
-    def field(self, name: str, record: np.dtype[Any]) -> "MemoryPart":
+    def field(self, name: str, record: AnyDtype) -> "MemoryPart":
         return MemoryPart(self.array[name])
 
     def __reduce__(self) -> tuple[Any, ...]:
         identity = self._backing and _identify(self._backing)
         if identity is None:
-            # NumPy would unpickle it in native byte order, which the owner does not expect.
+            # NumPy would unpickle it in native byte order, but its `Array` swaps the bytes itself.
             dtype = self.array.dtype
             raw = self.array.view((np.void, dtype.itemsize)) if dtype.itemsize else self.array
             return _from_raw, (raw, dtype)
         return _remap, (identity, *self.location[1:], self.array.dtype)
 
 
-def _from_raw(raw: NDArray[Any], dtype: np.dtype[Any]) -> MemoryPart:
+def _from_raw(raw: AnyArray, dtype: AnyDtype) -> MemoryPart:
     return MemoryPart(raw.view(dtype))
 
 
-def _backing(memmap: "np.memmap[Any, Any] | None") -> _Backing | None:
+def _backing(memmap: "Memmap | None") -> _Backing | None:
     # The edits of a copy-on-write map are not in the file.
     if memmap is None or memmap.mode == "c" or memmap.filename is None:
         return None
@@ -286,7 +292,7 @@ class TensorPart:
     def location(self) -> Location:
         return MemoryPart(self.array).location
 
-    def for_core(self) -> tuple[Any, ...]:
+    def for_core(self) -> CoreShard:
         return self.array, False
 
     @property
@@ -311,11 +317,11 @@ class TensorPart:
         return MemoryPart, (self.array,)
 
     @property
-    def array(self) -> NDArray[Any]:
+    def array(self) -> AnyArray:
         from stoker.columns.tensor_storage import lasting_array
 
         whole = lasting_array(self.tensor)
-        array: NDArray[Any] = functools.reduce(operator.getitem, self._indices, whole)
+        array: AnyArray = functools.reduce(operator.getitem, self._indices, whole)
         return array
 
 

@@ -3,17 +3,23 @@
 import copy
 import os
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from stoker import _core
 from stoker._util.checks import size_at_least, vector_of_lengths
 from stoker._util.exact import exact_array, exact_cast
-from stoker._util.tensors import AnyArray
+from stoker._util.tensors import AnyArray, AnyDtype
 from stoker.columns.array import Array
-from stoker.columns.array_files import PathLike, absolute_path, as_array_column, save_array
+from stoker.columns.array_files import (
+    ArraySource,
+    PathLike,
+    absolute_path,
+    as_array_column,
+    save_array,
+)
 from stoker.columns.base import Column, NativeField, array_field
 from stoker.columns.context import ReadContext
 
@@ -22,10 +28,12 @@ _OFFSETS_CHECKED_AT_ONCE = 1 << 20
 
 
 class _Runs(Column):
+    """The base of columns whose samples are slices of `values`."""
+
     values: Array
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> AnyDtype:
         """The dtype of the samples."""
         return self.values.dtype
 
@@ -34,7 +42,7 @@ class _Runs(Column):
         converted.values = self.values.astype(dtype)
         return converted
 
-    def __getitem__(self, index: int) -> NDArray[Any]:
+    def __getitem__(self, index: int) -> AnyArray:
         return self._native_field(ReadContext()).read(self._row(index))
 
     def __repr__(self) -> str:
@@ -42,12 +50,25 @@ class _Runs(Column):
 
 
 class Windows(_Runs):
-    """Every run of `length` rows that starts at a multiple of `stride`, by default of `length`.
+    """A column of fixed-length slices of an array, such as a token file or a time series.
 
-    `array` is an array, a path or the result of `open_array`. Rows left over at the end are unused.
+    Sample `i` is `array[i * stride : i * stride + length]`. Rows left over at the end are unused.
+
+    Args:
+        array: An array, a path or the result of `open_array`.
+        length: How many rows a window has.
+        stride: How many rows apart the windows start. By default `length`, so that none overlap.
+
+    Raises:
+        ValueError: `length` or `stride` is not a positive integer, or the array is shorter than one
+            window.
+
+    Example:
+        >>> [window.tolist() for window in stoker.Windows(np.arange(6), 3, stride=2)]
+        [[0, 1, 2], [2, 3, 4]]
     """
 
-    def __init__(self, array: Any, length: int, stride: int | None = None) -> None:
+    def __init__(self, array: ArraySource, length: int, stride: int | None = None) -> None:
         self.values = as_array_column(array)
         self.length = size_at_least(1, "length", length)
         self.stride = self.length if stride is None else size_at_least(1, "stride", stride)
@@ -69,12 +90,23 @@ class Windows(_Runs):
 
 
 class Ragged(_Runs):
-    """Sequences of different lengths: sample `i` is `values[offsets[i]:offsets[i + 1]]`.
+    """A column of sequences of different lengths.
 
-    Each argument is an array, a path or the result of `open_array`.
+    Sample `i` is `values[offsets[i]:offsets[i + 1]]`.
+
+    Args:
+        values: All sequences end to end: an array, a path or the result of `open_array`.
+        offsets: Integers that rise from 0 to `len(values)`, in any of those forms.
+
+    Raises:
+        ValueError: The offsets are not such integers.
+
+    Example:
+        >>> stoker.Ragged([7, 8, 9], [0, 1, 3])[1]
+        array([8, 9])
     """
 
-    def __init__(self, values: Any, offsets: Any) -> None:
+    def __init__(self, values: ArraySource, offsets: ArraySource) -> None:
         self.values = as_array_column(values)
         offsets = as_array_column(offsets)
         if offsets.ndim != 1 or offsets.dtype.kind not in "iu" or len(offsets) == 0:
@@ -86,8 +118,16 @@ class Ragged(_Runs):
         self._check_offsets()
 
     @classmethod
-    def from_lengths(cls, values: Any, lengths: Any) -> Self:
-        """Sequences that lie one after the other in `values`."""
+    def from_lengths(cls, values: ArraySource, lengths: ArraySource) -> Self:
+        """Make a column from sequences that lie end to end, and their lengths.
+
+        Args:
+            values: An array, a path or the result of `open_array`. It is not copied.
+            lengths: Each sequence's number of rows, in any of those forms.
+
+        Raises:
+            ValueError: A length is negative or no integer, or their sum is not `len(values)`.
+        """
         values, lengths = (
             as_array_column(values),
             vector_of_lengths(as_array_column(lengths)._read()),
@@ -97,20 +137,33 @@ class Ragged(_Runs):
         return cls(values, np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]))
 
     @classmethod
-    def from_sequences(cls, sequences: Iterable[Any], dtype: DTypeLike | None = None) -> Self:
-        """A copy of lists, arrays or `bytes`, in memory."""
+    def from_sequences(cls, sequences: Iterable[ArrayLike], dtype: DTypeLike | None = None) -> Self:
+        """Copy sequences into one array in memory.
+
+        Args:
+            sequences: Lists, arrays, tensors or `bytes`. They may differ in their first axis only.
+            dtype: The dtype to store. By default the one that holds all sequences.
+
+        Raises:
+            TypeError: An item is no sequence, or the sequences mix types that share no dtype.
+            ValueError: The dtype cannot hold one of the values. Only floats may be rounded.
+
+        Example:
+            >>> stoker.Ragged.from_sequences([[1, 2], [], [3]], "uint16").lengths
+            array([2, 0, 1])
+        """
         lengths, values = [], []
         fallback = np.empty(0, np.int64 if dtype is None else dtype)
         for each in sequences:
-            is_bytes = isinstance(each, bytes)
-            array = exact_array(np.frombuffer(each, np.uint8) if is_bytes else each, dtype)
+            given = np.frombuffer(each, np.uint8) if isinstance(each, bytes) else each
+            array = exact_array(given, dtype)
             if array.ndim == 0:
                 raise TypeError("each sequence must be a list, an array or bytes")
             lengths.append(len(array))
             # Empty sequences have no say in the dtype unless all are empty, and lists have none.
             if len(array):
                 values.append(array)
-            elif is_bytes or hasattr(each, "dtype"):
+            elif hasattr(given, "dtype"):
                 fallback = array
         return cls.from_lengths(_concatenate(values or [fallback]), lengths)
 
@@ -120,7 +173,18 @@ class Ragged(_Runs):
         return np.diff(self.offsets._read())
 
     def save(self, values_path: PathLike, offsets_path: PathLike) -> None:
-        """Write two plain `.npy` files, which `Ragged(values_path, offsets_path)` opens."""
+        """Write two plain `.npy` files, which `Ragged(values_path, offsets_path)` opens.
+
+        Each file is replaced only once it is complete, so it may be one that this column reads.
+
+        Args:
+            values_path: Where to write the values. No extension is added.
+            offsets_path: Where to write the offsets.
+
+        Raises:
+            ValueError: Both paths name the same file.
+            OSError: A file cannot be written.
+        """
         values, offsets = (
             os.path.realpath(absolute_path(path)) for path in (values_path, offsets_path)
         )

@@ -1,27 +1,41 @@
 """Datasets that are records of columns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from stoker._util.exact import exact_array
+from stoker._util.types import Index, MapDataset, Sample
 from stoker.columns.array import by_path
-from stoker.columns.array_files import as_array_column
+from stoker.columns.array_files import ArraySource, as_array_column
 from stoker.columns.base import Column
 from stoker.datasets.base import Dataset
 from stoker.datasets.paired_pictures import warn_of_separate_draws
 from stoker.datasets.stack import Record, map_record, record_values
+from stoker.datasets.vision import Transform
 
 
-class ArrayDataset(Dataset[Any]):
-    """Row `i` of each column: a tuple, or a dict if the one argument is a dict of columns.
+class ArrayDataset(Dataset[Sample]):
+    """A dataset of columns: sample `i` holds row `i` of each. Batches are made natively.
 
-    A column is an array, an `np.memmap`, a list, the path of an array file, or the result of
-    `open_array`, `Ragged`, `Windows` or `Images`. Arrays are not copied. `transform` is called with
-    each whole sample, as arrays or under `stoker.torch` as tensors; being Python, it moves the work
-    from threads to worker processes.
+    Args:
+        *columns: Columns of one length, which give tuples, or one dict of them, which gives
+            dicts. A column is an array, a tensor, an `np.memmap`, a list, a column of pandas or
+            Arrow, the path of an array file, or the result of `open_array`, `Ragged`, `Windows` or
+            `Images`. Arrays are not copied.
+        transform: Called with each whole sample, as arrays or under `stoker.torch` as tensors.
+            Being Python, it moves the work from threads to worker processes.
+
+    Raises:
+        TypeError: A column has no rows, or mixes values that no one dtype holds.
+        ValueError: There is no column, the lengths differ, or a column has missing values.
+
+    Example:
+        >>> dataset = stoker.ArrayDataset({"x": np.eye(2), "y": [5, 6]})
+        >>> next(iter(stoker.DataLoader(dataset, batch_size=2)))["y"]
+        array([5, 6])
     """
 
-    def __init__(self, *columns: Any, transform: Callable[[Any], Any] | None = None) -> None:
+    def __init__(self, *columns: Any, transform: Transform = None) -> None:
         is_dict = len(columns) == 1 and isinstance(columns[0], Mapping)
         self.columns: Record = map_record(_as_column, columns[0] if is_dict else columns)
         self.transform = transform
@@ -36,7 +50,7 @@ class ArrayDataset(Dataset[Any]):
                 )
         warn_of_separate_draws([first, *others])
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: Index) -> Sample:
         rows = range(len(self))[index] if isinstance(index, slice) else index
         sample = map_record(lambda column: column[rows], self.columns)
         return sample if self.transform is None else self.transform(sample)
@@ -48,20 +62,33 @@ class ArrayDataset(Dataset[Any]):
         return f"ArrayDataset of {len(self)} samples: {self.columns!r}"
 
 
-def _as_column(source: Any) -> Column:
+def _as_column(source: Column | ArraySource) -> Column:
     return source if isinstance(source, Column) else as_array_column(source)
 
 
-class TensorDataset(Dataset[tuple[Any, ...]]):
-    """Row `i` of each array or tensor, as a tuple."""
+class TensorDataset(Dataset[tuple[Sample, ...]]):
+    """torch's `TensorDataset`, for arrays too: sample `i` is a tuple of row `i` of each.
 
-    def __init__(self, *tensors: Any) -> None:
+    Args:
+        *tensors: Tensors, arrays, or anything else with rows, such as an HDF5 dataset. They are
+            not copied, and are read row by row.
+
+    Raises:
+        AssertionError: The lengths differ, as in torch.
+        TypeError: A DataFrame mixes dtypes.
+
+    Example:
+        >>> stoker.TensorDataset(np.eye(2), ["a", "b"])[1]
+        (array([0., 1.]), 'b')
+    """
+
+    def __init__(self, *tensors: MapDataset) -> None:
         if len(lengths := {len(tensor) for tensor in tensors}) > 1:
             # AssertionError, as in torch.
             raise AssertionError(f"the arrays differ in length: {sorted(lengths)}")
         self.tensors = tuple(map(_indexed_by_row, tensors))
 
-    def __getitem__(self, index: Any) -> tuple[Any, ...]:
+    def __getitem__(self, index: Index) -> tuple[Sample, ...]:
         return tuple(tensor[index] for tensor in self.tensors)
 
     def __len__(self) -> int:

@@ -1,21 +1,40 @@
-"""The two kinds of dataset, and what `+` makes of them."""
+"""The base classes of datasets, and `ConcatDataset` and `ChainDataset`, which `+` makes."""
 
 import bisect
 import itertools
 import sys
-from collections.abc import Iterable, Iterator
-from typing import Any, Generic, TypeVar
+from collections.abc import Iterable, Iterator, Sized
+from typing import Any, Generic, Protocol, TypeVar
 
-from stoker._util.types import Sample
+from stoker._util.types import Index, Sample
 from stoker.columns.array import by_path
 
 T_co = TypeVar("T_co", covariant=True)
 
 
-class Dataset(Generic[T_co]):
-    """A map from indices to samples. Subclasses define `__getitem__`, and usually `__len__`."""
+class Indexable(Protocol[T_co]):
+    """A `Dataset` of stoker's or torch's, a list, an array or the like."""
 
-    def __getitem__(self, index: Any) -> T_co:
+    def __getitem__(self, index: Index, /) -> T_co: ...
+
+
+class Dataset(Generic[T_co]):
+    """A map from indices to samples. Subclasses define `__getitem__`, and usually `__len__`.
+
+    `a + b` is a `ConcatDataset`. A sum of many terms is regrouped, so that it does not nest deeply.
+
+    Example:
+        >>> class Squares(stoker.Dataset):
+        ...     def __len__(self):
+        ...         return 3
+        ...
+        ...     def __getitem__(self, index):
+        ...         return index**2
+        >>> list(stoker.DataLoader(Squares(), batch_size=3))
+        [array([0, 1, 4])]
+    """
+
+    def __getitem__(self, index: Index) -> T_co:
         raise NotImplementedError(f"{type(self).__name__} must define __getitem__")
 
     def __add__(self, other: "Dataset[T_co]") -> "Dataset[T_co]":
@@ -23,7 +42,18 @@ class Dataset(Generic[T_co]):
 
 
 class IterableDataset(Dataset[T_co], Iterable[T_co]):
-    """A stream of samples. Subclasses define `__iter__`; `stoker.shard` splits it over workers."""
+    """A stream of samples. Subclasses define `__iter__`.
+
+    Each worker iterates over its own copy, so split the stream with `stoker.shard`. `a + b` is a
+    `ChainDataset`.
+
+    Example:
+        >>> class Counter(stoker.IterableDataset):
+        ...     def __iter__(self):
+        ...         return iter(stoker.shard(range(3)))
+        >>> list(stoker.DataLoader(Counter(), batch_size=3))
+        [array([0, 1, 2])]
+    """
 
     def __add__(self, other: Dataset[T_co]) -> "ChainDataset":
         return _add(ChainDataset, self, other)
@@ -38,13 +68,24 @@ def is_iterable(dataset: object) -> bool:
 
 
 class ConcatDataset(Dataset[T_co]):
-    """Several datasets, one after the other."""
+    """The samples of several map-style datasets, one dataset after the other.
+
+    Args:
+        datasets: Datasets with a length, which is read once.
+
+    Raises:
+        AssertionError: There are no datasets, or one is an `IterableDataset`, as in torch.
+
+    Example:
+        >>> list(stoker.ConcatDataset([["a", "b"], ["c"]]))
+        ['a', 'b', 'c']
+    """
 
     # How many levels of `+` made this dataset.
     _height = 0
 
-    def __init__(self, datasets: Iterable[Any]) -> None:
-        self.datasets = list(datasets)
+    def __init__(self, datasets: Iterable[Indexable[T_co]]) -> None:
+        self.datasets: list[Any] = list(datasets)
         # AssertionError, as in torch.
         if not self.datasets:
             raise AssertionError("ConcatDataset needs at least one dataset")
@@ -53,8 +94,12 @@ class ConcatDataset(Dataset[T_co]):
         self.cumulative_sizes = self.cumsum(self.datasets)
 
     @staticmethod
-    def cumsum(sequence: Iterable[Any]) -> list[int]:
-        """The running total of the datasets' lengths."""
+    def cumsum(sequence: Iterable[Sized]) -> list[int]:
+        """Return the running total of the lengths of some datasets.
+
+        Args:
+            sequence: The datasets.
+        """
         return list(itertools.accumulate(map(len, sequence)))
 
     def __len__(self) -> int:
@@ -73,8 +118,15 @@ class ConcatDataset(Dataset[T_co]):
         return {**vars(self), "datasets": list(map(by_path, self.datasets))}
 
 
-class ChainDataset(IterableDataset[Any]):
-    """Several streams, one after the other."""
+class ChainDataset(IterableDataset[Sample]):
+    """The samples of several streams, one stream after the other.
+
+    Args:
+        datasets: `IterableDataset`s of stoker's or torch's.
+
+    Raises:
+        AssertionError: During iteration, if one of them is no `IterableDataset`, as in torch.
+    """
 
     # How many levels of `+` made this dataset.
     _height = 0
@@ -90,7 +142,7 @@ class ChainDataset(IterableDataset[Any]):
                 )
             yield dataset
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Sample]:
         return itertools.chain.from_iterable(self._streams())
 
     def __len__(self) -> int:

@@ -12,6 +12,7 @@ from PIL import Image
 
 from stoker import _core
 from stoker._util.types import Sample
+from stoker.columns.array_files import PathLike
 from stoker.columns.decoding import make_decoder
 from stoker.columns.images import Images, relocated
 from stoker.datasets.listing import (
@@ -34,7 +35,7 @@ class PictureLoader:
     mode: str = "RGB"
     exif_orientation: bool = False
 
-    def __call__(self, path: Any) -> Image.Image:
+    def __call__(self, path: PathLike) -> Image.Image:
         picture: Image.Image = self.column(_core.PathList([path]), None)[0]
         return picture
 
@@ -48,21 +49,34 @@ default_loader = PictureLoader()
 class DatasetFolder(VisionDataset):
     """`(loader(path), class_index)` for each file below `root/<class>/`, in torchvision's order.
 
-    Files are chosen by `extensions` or by `is_valid_file`. `samples`, `targets`, `classes` and
-    `class_to_idx` are torchvision's. With `skip_hidden`, names that start with a dot are ignored.
+    `samples`, `targets`, `classes` and `class_to_idx` are as in torchvision.
+
+    Args:
+        root: The directory with one folder for each class. A relative one outlasts `os.chdir`.
+        loader: Reads one sample from a path.
+        extensions: The endings of the files to take, in lower case, such as `(".npy",)`.
+        transform: Called with each sample.
+        target_transform: Called with each class index.
+        is_valid_file: Chooses files by their path, in place of their extension.
+        allow_empty: Keep classes that have no files.
+        skip_hidden: Ignore files and folders whose names start with a dot.
+
+    Raises:
+        FileNotFoundError: There are no class folders, or a class has no files.
+        ValueError: Both or neither of `extensions` and `is_valid_file` are given.
     """
 
     _listing: Listing | None = None
     _root_identity: RootIdentity | None = None
     # The directory from which relative paths start. If empty, the current one.
     _base = ""
-    # What `find_classes` needs to tell a hidden folder of samples from litter.
+    # What `find_classes` needs to tell whether a hidden folder holds samples.
     _selection: tuple[Extensions, Validator, bool] = (IMG_EXTENSIONS, None, False)
 
     def __init__(
         self,
-        root: Any,
-        loader: Callable[[str], Any],
+        root: PathLike,
+        loader: Callable[[str], Sample],
         extensions: Extensions = None,
         transform: Transform = None,
         target_transform: Transform = None,
@@ -98,20 +112,39 @@ class DatasetFolder(VisionDataset):
             )
             self.targets = [sample[1] for sample in self.samples]
 
-    def find_classes(self, directory: Any) -> tuple[list[str], dict[str, int]]:
-        """The classes, and the label of each. Override it to choose others."""
+    def find_classes(self, directory: PathLike) -> tuple[list[str], dict[str, int]]:
+        """Return the classes' names, and the label of each. Override it to choose others.
+
+        Args:
+            directory: The dataset's root.
+
+        Raises:
+            FileNotFoundError: There are no class folders.
+        """
         classes = class_names(directory, *self._selection)
         return classes, {name: label for label, name in enumerate(classes)}
 
     @staticmethod
     def make_dataset(
-        directory: Any,
+        directory: PathLike,
         class_to_idx: dict[str, int],
         extensions: Extensions = None,
         is_valid_file: Validator = None,
         allow_empty: bool = False,
     ) -> list[tuple[str, int]]:
-        """The `(path, label)` of each sample. Override it to choose others."""
+        """Return the `(path, label)` of each sample. Override it to choose others.
+
+        Args:
+            directory: The dataset's root.
+            class_to_idx: The label of each class folder to list.
+            extensions: The endings of the files to take.
+            is_valid_file: Chooses files by their path, in place of their extension.
+            allow_empty: Keep classes that have no files.
+
+        Raises:
+            FileNotFoundError: A class has no files.
+            ValueError: There are no classes, or not just one of `extensions` and `is_valid_file`.
+        """
         return list_files(
             directory, class_to_idx, extensions, is_valid_file, allow_empty, False
         ).samples()
@@ -135,7 +168,7 @@ class DatasetFolder(VisionDataset):
 
     @property
     def _flat(self) -> Listing | None:
-        """The listing, as long as nobody has had the chance to edit `samples`."""
+        """The compact listing, or None once `samples` exists, since the user may edit that."""
         return (
             None
             if "samples" in vars(self) or type(self).samples is not DatasetFolder.samples
@@ -146,7 +179,7 @@ class DatasetFolder(VisionDataset):
         flat = self._flat
         return len(self.samples if flat is None else flat.paths)
 
-    def __getitem__(self, index: int) -> tuple[Any, Any]:
+    def __getitem__(self, index: int) -> tuple[Sample, Sample]:
         flat = self._flat
         path, target = self.samples[index] if flat is None else flat.sample(index)
         sample = self._load(path)
@@ -182,16 +215,36 @@ class DatasetFolder(VisionDataset):
 class ImageFolder(DatasetFolder):
     """`(picture, class_index)` for each picture below `root/<class>/`, as in torchvision.
 
-    `mode` is `"RGB"`, `"L"`, `"RGBA"` or `"I;16"`. With `exif_orientation`, pictures are turned
-    upright as their EXIF tag says. Both concern the default `loader` only.
+    Pictures are decoded and transformed natively, unless `loader` is given.
+
+    Args:
+        root: The directory with one folder for each class. A relative one outlasts `os.chdir`.
+        transform: Gets each picture as a PIL image would be given. Known steps run natively.
+        target_transform: Called with each class index.
+        loader: Reads one picture from a path, in Python.
+        is_valid_file: Chooses files by their path, in place of their extension.
+        allow_empty: Keep classes that have no files.
+        mode: `"RGB"`, `"L"`, `"RGBA"` or `"I;16"`.
+        exif_orientation: Turn each picture upright as its EXIF tag says.
+        skip_hidden: Ignore files and folders whose names start with a dot.
+
+    Raises:
+        FileNotFoundError: There are no class folders, or a class has no pictures.
+        ValueError: `mode` is unknown, or it or `exif_orientation` is combined with a `loader`.
+
+    Example:
+        >>> dataset = stoker.ImageFolder("train", stoker.transforms.CenterCrop(32))
+        >>> picture, label = dataset[0]
+        >>> picture.size, dataset.classes[label]
+        ((32, 32), 'ant')
     """
 
     def __init__(
         self,
-        root: Any,
+        root: PathLike,
         transform: Transform = None,
         target_transform: Transform = None,
-        loader: Callable[[str], Any] = default_loader,
+        loader: Callable[[str], Sample] = default_loader,
         is_valid_file: Validator = None,
         allow_empty: bool = False,
         *,

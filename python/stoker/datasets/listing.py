@@ -6,7 +6,7 @@ import itertools
 import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from stoker import _core
 from stoker._util.ranks import rank_cores
 from stoker._util.text import printable
 from stoker._util.warn import warn
+from stoker.columns.array_files import PathLike
 from stoker.columns.file_identity import file_digest, inode_of
 
 IMG_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
@@ -26,24 +27,27 @@ _PROBES = 8
 _PROBE_BYTES = 16 << 10
 
 Extensions = str | Sequence[str] | None
+# An int, unless a subclass overrides `find_classes`.
+Label: TypeAlias = Any
 
 
 class Listing(NamedTuple):
     """A folder's samples in flat buffers. The files of each class lie together."""
 
     paths: _core.PathList
-    class_labels: list[Any]
+    class_labels: list[Label]
+    # For each class, its number of files, and the running total of those.
     counts: list[int]
     ends: list[int]
 
-    def sample(self, index: int) -> tuple[str, Any]:
+    def sample(self, index: int) -> tuple[str, Label]:
         row = operator.index(index)
         if not -len(self.paths) <= row < len(self.paths):
             raise IndexError(f"index {row} is out of range for {len(self.paths)} samples")
         row %= len(self.paths)
         return self.paths[row], self.class_labels[bisect.bisect_right(self.ends, row)]
 
-    def targets(self) -> list[Any]:
+    def targets(self) -> list[Label]:
         return [
             label
             for label, count in zip(self.class_labels, self.counts, strict=True)
@@ -55,7 +59,7 @@ class Listing(NamedTuple):
             return None
         return np.repeat(np.array(self.class_labels, np.int64), self.counts)
 
-    def samples(self) -> list[tuple[str, Any]]:
+    def samples(self) -> list[tuple[str, Label]]:
         return list(zip(self.paths, self.targets(), strict=True))  # type: ignore[call-overload]
 
 
@@ -105,7 +109,7 @@ def _scan(root: str, classes: list[str], extensions: Extensions, skip_hidden: bo
 
 
 def class_names(
-    directory: Any,
+    directory: PathLike,
     extensions: Extensions,
     is_valid_file: Callable[[str], bool] | None,
     skip_hidden: bool,
@@ -137,8 +141,8 @@ def class_names(
 
 
 def list_files(
-    directory: Any,
-    class_to_idx: Mapping[str, Any],
+    directory: PathLike,
+    class_to_idx: Mapping[str, Label],
     extensions: Extensions,
     is_valid_file: Callable[[str], bool] | None,
     allow_empty: bool,
@@ -160,7 +164,7 @@ def list_files(
             for folder in hidden
             if any(path.startswith(folder + os.sep) for path in itertools.chain(*valid))
         ]
-    _warn_of_surprises(root, scan, hidden, extensions)
+    _warn_of_odd_files(root, scan, hidden, extensions)
     if not allow_empty and 0 in counts:
         empty = ", ".join(name for name, count in zip(classes, counts, strict=True) if count == 0)
         endings = f" that ends in {', '.join(_endings(extensions) or ())}" if extensions else ""
@@ -173,20 +177,21 @@ def list_files(
     )
 
 
-def _some(names: list[str]) -> str:
+def _first_few(names: list[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
-def _warn_of_surprises(
+def _warn_of_odd_files(
     root: str, scan: _core.Scan, hidden: list[str], extensions: Extensions
 ) -> None:
     if hidden:
         warn(
-            f"the files in the hidden folder {_some(hidden)} count as samples, as in torchvision. "
-            "skip_hidden=True leaves them out, which renumbers the classes if the folder is one."
+            f"the files in the hidden folder {_first_few(hidden)} count as samples, as in "
+            "torchvision. skip_hidden=True leaves them out, which renumbers the classes if the "
+            "folder is one."
         )
     if scan.unreadable:
-        warn(f"cannot read {_some(scan.unreadable)}, so the files there are left out")
+        warn(f"cannot read {_first_few(scan.unreadable)}, so the files there are left out")
     if extensions != IMG_EXTENSIONS:
         return
     with os.scandir(root) as entries:

@@ -3,12 +3,12 @@
 import copy
 import json
 import os
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stoker._util.text import printable
+from stoker._util.types import Sample
 from stoker.columns.array_files import PathLike, open_array
 from stoker.columns.images import Images
 from stoker.columns.sequences import Ragged
@@ -43,7 +43,7 @@ class PackedFolder(VisionDataset):
     def __len__(self) -> int:
         return len(self._labels)
 
-    def __getitem__(self, index: int) -> tuple[Any, Any]:
+    def __getitem__(self, index: int) -> tuple[Sample, Sample]:
         picture, label = self._pictures()[index], int(self._labels[index])
         return picture, label if self.target_transform is None else self.target_transform(label)
 
@@ -63,8 +63,14 @@ def open_packed(
 ) -> PackedFolder:
     """Open the output of `stoker pack` as a dataset of `(picture, class_index)`.
 
-    It has the `classes`, `class_to_idx` and `targets` of the `ImageFolder` that was packed, and
-    the other arguments mean what they mean there.
+    It has the `classes`, `class_to_idx` and `targets` of the `ImageFolder` that was packed.
+
+    Args:
+        path: The pack's directory. Its files are mapped, not read.
+        transform: Gets each picture as a PIL image would be given. Known steps run natively.
+        target_transform: Called with each class index.
+        mode: `"RGB"`, `"L"`, `"RGBA"` or `"I;16"`.
+        exif_orientation: Turn each picture upright as its EXIF tag says.
 
     Raises:
         FileNotFoundError: `path` is no pack, or an incomplete one.
@@ -109,7 +115,7 @@ def _read_classes(root: str) -> list[str]:
     with open(path, "rb") as file:
         try:
             # From bytes, `json` finds the encoding and passes over a byte order mark.
-            manifest: Any = json.load(file)
+            manifest = json.load(file)
         except (ValueError, RecursionError) as error:
             raise ValueError(f"{shown} is not JSON in UTF-8: {error}") from error
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:

@@ -5,22 +5,33 @@ import math
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+from stoker._util.types import Index
 from stoker._util.warn import warn
 from stoker.columns.array import by_path
-from stoker.datasets.base import Dataset
+from stoker.datasets.base import Dataset, Indexable
 from stoker.samplers import orders
+from stoker.samplers.generator import AnyGenerator
 
 T_co = TypeVar("T_co", covariant=True)
 
 
 class Subset(Dataset[T_co]):
-    """The samples of `dataset` at `indices`."""
+    """The samples of a dataset at the given indices. Nothing is copied.
 
-    def __init__(self, dataset: Any, indices: Sequence[int]) -> None:
-        self.dataset = dataset
+    Args:
+        dataset: Any map-style dataset.
+        indices: A list, range, array or tensor of its indices, which may repeat.
+
+    Example:
+        >>> list(stoker.Subset(["a", "b", "c"], [2, 0]))
+        ['c', 'a']
+    """
+
+    def __init__(self, dataset: Indexable[T_co], indices: Sequence[int]) -> None:
+        self.dataset: Any = dataset
         self.indices = indices
 
-    def __getitem__(self, idx: Any) -> T_co:
+    def __getitem__(self, idx: Index) -> T_co:
         inner = [self.indices[each] for each in idx] if isinstance(idx, list) else self.indices[idx]
         sample: T_co = self.dataset[inner]
         return sample
@@ -33,13 +44,27 @@ class Subset(Dataset[T_co]):
 
 
 def random_split(
-    dataset: Any, lengths: Sequence[float], generator: Any = None
-) -> list[Subset[Any]]:
-    """Split a dataset at random into subsets of the given counts, or fractions that sum to 1."""
-    total = len(dataset)
+    dataset: Indexable[T_co], lengths: Sequence[float], generator: "AnyGenerator | None" = None
+) -> list[Subset[T_co]]:
+    """Split a dataset at random into `Subset`s that do not overlap, as torch does.
+
+    Args:
+        dataset: A map-style dataset with a length.
+        lengths: Counts that sum to that length, or fractions that sum to 1. Samples that rounding
+            leaves over go to the first subsets.
+        generator: A `stoker.Generator` or a `torch.Generator`. By default the global one.
+
+    Raises:
+        ValueError: A length is negative, or they have the wrong sum.
+
+    Example:
+        >>> [len(part) for part in stoker.random_split(range(10), [0.8, 0.2])]
+        [8, 2]
+    """
+    total = len(dataset)  # type: ignore[arg-type]
     # Rounding can take the sum just past 1, as for 0.33, 0.56 and 0.11.
     are_fractions = 1 - 1e-9 <= sum(lengths) <= 1 + 1e-15
-    counts: Sequence[Any] = _counts_from_fractions(lengths, total) if are_fractions else lengths
+    counts: Sequence[float] = _counts_from_fractions(lengths, total) if are_fractions else lengths
     if sum(counts) != total or any(count < 0 or count != int(count) for count in counts):
         raise ValueError(
             f"lengths must be counts that sum to the dataset's {total} samples, or fractions that "

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from stoker._util.text import printable
+from stoker._util.types import Sample, SampleFunction
 from stoker.datasets.base import Dataset
 
-Transform = Callable[[Any], Any] | None
+Transform = SampleFunction | None
 
 
 @dataclass
@@ -18,20 +19,32 @@ class StandardTransform:
     transform: Transform = None
     target_transform: Transform = None
 
-    def __call__(self, input: Any, target: Any) -> tuple[Any, Any]:
+    def __call__(self, input: Sample, target: Sample) -> tuple[Sample, Sample]:
         return (
             input if self.transform is None else self.transform(input),
             target if self.target_transform is None else self.target_transform(target),
         )
 
 
-class VisionDataset(Dataset[Any]):
-    """Holds a `root` and transforms: a joint `transforms(input, target)`, or one for each."""
+class VisionDataset(Dataset[Sample]):
+    """torchvision's base class. Subclasses define `__getitem__` and `__len__`.
+
+    It only stores its arguments, and subclasses apply the transforms.
+
+    Args:
+        root: The dataset's directory. A leading `~` in a string is expanded.
+        transforms: A function of an input and its target that returns both.
+        transform: A function of the input alone.
+        target_transform: A function of the target alone.
+
+    Raises:
+        ValueError: `transforms` is given together with one of the other two.
+    """
 
     def __init__(
         self,
         root: Any = None,
-        transforms: Callable[[Any, Any], tuple[Any, Any]] | None = None,
+        transforms: Callable[[Sample, Sample], tuple[Sample, Sample]] | None = None,
         transform: Transform = None,
         target_transform: Transform = None,
     ) -> None:
@@ -48,7 +61,7 @@ class VisionDataset(Dataset[Any]):
         raise NotImplementedError(f"{type(self).__name__} must define __len__")
 
     def extra_repr(self) -> str:
-        """Further lines for `repr`."""
+        """Return further lines for `repr`. Subclasses may override it."""
         return ""
 
     def __repr__(self) -> str:

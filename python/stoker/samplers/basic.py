@@ -1,4 +1,4 @@
-"""The base class of samplers, and the two that draw nothing."""
+"""The base class of samplers, `SequentialSampler` and `BatchSampler`."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sized
@@ -10,17 +10,32 @@ T_co = TypeVar("T_co", covariant=True)
 
 
 class Sampler(Generic[T_co]):
-    """An iterable of dataset indices. Subclasses define `__iter__`, and `__len__` if they can."""
+    """An iterable of dataset indices. Subclasses define `__iter__`, and `__len__` if they can.
+
+    Args:
+        data_source: Ignored. Samplers written for older versions of torch pass it.
+
+    Example:
+        >>> class Backwards(stoker.Sampler):
+        ...     def __iter__(self):
+        ...         return iter([2, 1, 0])
+        >>> list(stoker.DataLoader(["a", "b", "c"], 3, sampler=Backwards()))
+        [['c', 'b', 'a']]
+    """
 
     def __init__(self, data_source: Sized | None = None) -> None:
-        """`data_source` is ignored: samplers written for older versions of torch pass it."""
+        pass
 
     def __iter__(self) -> Iterator[T_co]:
         raise NotImplementedError(f"{type(self).__name__} must define __iter__")
 
 
 class SequentialSampler(Sampler[int]):
-    """Every index, in order."""
+    """Yields every index of a dataset, in order.
+
+    Args:
+        data_source: The dataset. Its length is read at the start of each epoch.
+    """
 
     def __init__(self, data_source: Sized) -> None:
         self.data_source = data_source
@@ -33,7 +48,20 @@ class SequentialSampler(Sampler[int]):
 
 
 class BatchSampler(Sampler[list[int]]):
-    """Groups another sampler's indices into lists of `batch_size`."""
+    """Groups another sampler's indices into lists, one for each batch.
+
+    Args:
+        sampler: Any iterable of indices.
+        batch_size: How many indices a list has.
+        drop_last: Leave out the last list if it is shorter.
+
+    Raises:
+        ValueError: `batch_size` is not a positive integer, or `drop_last` is not a bool.
+
+    Example:
+        >>> list(stoker.BatchSampler(range(5), 2, drop_last=False))
+        [[0, 1], [2, 3], [4]]
+    """
 
     def __init__(self, sampler: Iterable[int], batch_size: int, drop_last: bool) -> None:
         if not isinstance(drop_last, bool):

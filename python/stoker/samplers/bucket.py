@@ -3,9 +3,9 @@
 import heapq
 import itertools
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stoker import _core
 from stoker._util.checks import integer_at_least, vector_of_lengths
@@ -29,12 +29,22 @@ class BucketBatchSampler(AdvancingSampler[list[int]]):
         shuffle: If false, batches come from the longest to the shortest.
         drop_last: Leave out a few random samples so that all batches have `batch_size`.
         seed: Must be the same on all ranks.
-        num_replicas, rank: Given either, this rank's share is yielded.
+        num_replicas: The number of ranks. Given this or `rank`, only one rank's share is yielded.
+        rank: This process's rank. The one that is left out is read from the environment.
+
+    Raises:
+        ValueError: Neither limit is given, `drop_last` is combined with `max_tokens`, a length is
+            negative or over `max_tokens`, or the ranks cannot get the same number of batches.
+
+    Example:
+        >>> sampler = stoker.BucketBatchSampler([3, 90, 4, 80], batch_size=2, shuffle=False)
+        >>> list(sampler)
+        [[1, 3], [2, 0]]
     """
 
     def __init__(
         self,
-        lengths: Any,
+        lengths: ArrayLike,
         batch_size: int | None = None,
         max_tokens: int | None = None,
         *,
@@ -62,7 +72,7 @@ class BucketBatchSampler(AdvancingSampler[list[int]]):
         self._buckets = -(np.log1p(self.lengths, dtype=np.float64) / np.log(_BUCKET_GROWTH)).astype(
             np.int16
         )
-        self._cuts = self._even_out(self._cut())
+        self._cuts = self._balance_ranks(self._batch_boundaries())
 
     def __iter__(self) -> Iterator[list[int]]:
         return (batch.tolist() for batch in self._blocks())
@@ -70,7 +80,7 @@ class BucketBatchSampler(AdvancingSampler[list[int]]):
     def __len__(self) -> int:
         return (len(self._cuts) - 1) // self.num_replicas
 
-    def _cut(self) -> list[int]:
+    def _batch_boundaries(self) -> list[int]:
         """Where batches begin and end in the sorted order, whatever the order within a bucket."""
         count = len(self.lengths)
         if self.max_tokens is None:
@@ -92,7 +102,7 @@ class BucketBatchSampler(AdvancingSampler[list[int]]):
             cuts.append(min(cuts[-1] + size, count))
         return cuts
 
-    def _even_out(self, cuts: list[int]) -> list[int]:
+    def _balance_ranks(self, cuts: list[int]) -> list[int]:
         """Halves the largest batches until the ranks can have the same number."""
         largest = [(start - stop, start) for start, stop in itertools.pairwise(cuts)]
         heapq.heapify(largest)

@@ -1,4 +1,4 @@
-"""torch's split of a dataset over ranks."""
+"""Splits a dataset over ranks, as torch's `DistributedSampler` does."""
 
 from collections.abc import Iterator, Sized
 
@@ -9,11 +9,25 @@ from stoker.samplers.epochs import EpochSampler
 
 
 class DistributedSampler(EpochSampler[int]):
-    """This rank's share of a dataset. Call `set_epoch` before each epoch for a new shuffle.
+    """Yields this rank's share of a dataset. Call `set_epoch` before each epoch for a new order.
 
-    `num_replicas` and `rank` default to those of torch's process group, torchrun or SLURM. To give
-    all ranks the same count, the first samples are repeated, or with `drop_last` the last are left
-    out. With `even=False` each sample comes exactly once, and counts may differ by one.
+    Args:
+        dataset: The whole dataset.
+        num_replicas: The number of ranks. By default that of torch's process group, torchrun or
+            SLURM.
+        rank: This process's rank, by default from the same place.
+        shuffle: Whether the dataset is shuffled before it is split.
+        seed: The seed of the shuffle. It must be the same on all ranks.
+        drop_last: Make the shares equal by leaving out the last samples, and not by repeating the
+            first ones.
+        even: If false, each sample comes exactly once, and shares may differ in length by one.
+
+    Raises:
+        ValueError: `rank` is out of range, or `drop_last` is combined with `even=False`.
+
+    Example:
+        >>> list(stoker.DistributedSampler(range(5), num_replicas=2, rank=1, shuffle=False))
+        [1, 3, 0]
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""What samplers share whose order follows from a seed and an epoch number."""
+"""Base classes of the samplers whose order follows from a seed and an epoch number."""
 
 import hashlib
 import operator
@@ -14,21 +14,27 @@ T_co = TypeVar("T_co", covariant=True)
 
 
 class EpochSampler(Sampler[T_co]):
+    """A sampler with `set_epoch`, which warns if epochs repeat because nobody calls that."""
+
     shuffle = True
     epoch = 0
-    # The epoch of the last pass, and how many more may start on it unwarned.
+    # The epoch of the last pass, and how many more passes may start on it without a warning.
     _last_epoch: int | None = None
     _starts_left = 0
     _warned = False
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch whose order the next pass has."""
+        """Choose the order of the next pass.
+
+        Args:
+            epoch: The epoch's number. All ranks must pass the same.
+        """
         self.epoch = epoch
         self._last_epoch = None
 
     def _watch_for_repeats(self, blocks: orders.Blocks) -> orders.Blocks:
         epoch = self.epoch
-        # One pass that was broken off is taken for a peek, and more for epochs of a few steps.
+        # One unfinished pass may be a look at one batch. Several are short epochs that repeat.
         self._starts_left = self._starts_left - 1 if epoch == self._last_epoch else 1
         self._last_epoch = epoch
         if self.shuffle and self._starts_left < 0 and not self._warned:
@@ -52,7 +58,11 @@ class AdvancingSampler(EpochSampler[T_co]):
         self._advances = True
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch whose order the passes from now on have."""
+        """Choose the order of the following passes, and stop moving on by one epoch after each.
+
+        Args:
+            epoch: The epoch's number. All ranks must pass the same.
+        """
         super().set_epoch(epoch)
         self._advances = False
 
@@ -70,6 +80,6 @@ class AdvancingSampler(EpochSampler[T_co]):
             self.epoch += 1
             yield from order
         else:
-            # Only a whole pass counts, so that one rank's peek does not put it out of step.
+            # Only a whole pass counts, or a rank that looks at one batch would get out of step.
             yield from self._watch_for_repeats(order)
             self.epoch += self._advances

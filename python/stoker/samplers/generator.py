@@ -5,10 +5,10 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeGuard
+from typing import TYPE_CHECKING, Self, TypeAlias, TypeGuard
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from stoker import _core
 from stoker._util.tensors import torch_is_loaded
@@ -23,16 +23,35 @@ _TORCH_DEFAULT_SEED = 67280421310721
 
 
 class Generator:
-    """A source of random orders. For one seed it gives what `torch.Generator` gives."""
+    """A random generator for samplers and loaders. For one seed it draws what torch's does.
 
-    def __init__(self, device: Any = "cpu") -> None:
+    Args:
+        device: Must be `"cpu"`. It exists for code written for `torch.Generator`.
+
+    Raises:
+        ValueError: `device` is not the CPU.
+
+    Example:
+        >>> generator = stoker.Generator().manual_seed(0)
+        >>> list(stoker.RandomSampler(range(4), generator=generator))
+        [0, 1, 3, 2]
+    """
+
+    def __init__(self, device: "str | torch.device" = "cpu") -> None:
         if str(device) != "cpu":
             raise ValueError(f"stoker's generators run on the CPU, not on {device!r}")
         self.device = "cpu"
         self._twister = _core.Twister(_TORCH_DEFAULT_SEED)
 
     def manual_seed(self, seed: int) -> Self:
-        """Restart from `seed`, and return this generator."""
+        """Restart from a seed, and return this generator.
+
+        Args:
+            seed: A signed or unsigned integer of 64 bits.
+
+        Raises:
+            ValueError: The seed does not fit in 64 bits.
+        """
         seed = operator.index(seed)
         if not -(2**63) <= seed < 2**64:
             raise ValueError(f"a seed must fit in 64 bits, and {seed} does not")
@@ -40,20 +59,27 @@ class Generator:
         return self
 
     def seed(self) -> int:
-        """Restart from a seed that the operating system supplies, and return that."""
+        """Restart from a seed that the operating system supplies, and return that seed."""
         return self.manual_seed(int.from_bytes(os.urandom(8))).initial_seed()
 
     def initial_seed(self) -> int:
-        """The last seed."""
+        """Return the seed from which the generator last started."""
         return self._twister.seed
 
     def get_state(self) -> NDArray[np.uint8]:
-        """The state, in the layout of `torch.Generator.get_state()`."""
+        """Return a copy of the state, in the layout of `torch.Generator.get_state()`."""
         state = self._twister.store().ljust(_core.Twister.STATE_BYTES, b"\0")
         return np.frombuffer(state, np.uint8).copy()
 
-    def set_state(self, new_state: Any) -> Self:
-        """Go on from a state of stoker's or torch's, and return this generator."""
+    def set_state(self, new_state: ArrayLike) -> Self:
+        """Continue from a saved state, and return this generator.
+
+        Args:
+            new_state: What `get_state` returned, of stoker's generator or of torch's.
+
+        Raises:
+            RuntimeError: The bytes are not such a state.
+        """
         self._twister = _core.Twister.load(np.asarray(new_state, np.uint8).tobytes())
         return self
 
@@ -84,7 +110,14 @@ if hasattr(os, "register_at_fork"):
 def manual_seed(seed: int) -> Generator:
     """Seed stoker's global generator, and return it.
 
-    Until this is called, torch's global generator serves in its place if torch is loaded.
+    Samplers, loaders and transforms that are given no generator draw from it. Until this is
+    called, torch's global generator serves in its place if torch is loaded.
+
+    Args:
+        seed: A signed or unsigned integer of 64 bits.
+
+    Raises:
+        ValueError: The seed does not fit in 64 bits.
     """
     _Global.generator.manual_seed(int(seed))
     _Global.seeded = True

@@ -58,11 +58,24 @@ class _LargeSampler(AdvancingSampler[int]):
 
 
 class LazyShuffleSampler(_LargeSampler):
-    """A shuffle in constant memory, for billions of rows. Each index is computed from a key.
+    """Shuffles in constant memory, for billions of rows: each index is computed from a key.
 
-    `data_source` is a dataset or a number of samples. Each pass is a new epoch, unless `set_epoch`
-    is used. Given `num_replicas` or `rank`, it yields that rank's share; a few samples are then
-    repeated to make the shares equal, unless `even=False`.
+    Each pass is a new epoch, unless `set_epoch` is used.
+
+    Args:
+        data_source: A dataset, or a number of samples.
+        seed: The seed of the order. It must be the same on all ranks.
+        num_replicas: The number of ranks. Given this or `rank`, only one rank's share is yielded.
+        rank: This process's rank. The one that is left out is read from the environment.
+        even: Repeat a few samples to make the ranks' shares equal.
+
+    Raises:
+        ValueError: The number of samples is negative or too large, or `rank` is out of range.
+
+    Example:
+        >>> sampler = stoker.LazyShuffleSampler(10**12, seed=1)
+        >>> 0 <= next(iter(sampler)) < 10**12
+        True
     """
 
     def _order(self, seed: int, skipped: int = 0) -> orders.Blocks:
@@ -72,9 +85,25 @@ class LazyShuffleSampler(_LargeSampler):
 
 
 class BlockShuffleSampler(_LargeSampler):
-    """Shuffles blocks of `block_size` neighbouring rows, and the rows of `window` blocks at a time.
+    """Shuffles blocks of neighbouring rows, and then the rows of a few blocks at a time.
 
-    A slow disk then reads long runs. The other arguments are those of `LazyShuffleSampler`.
+    A slow disk then reads long runs. Each pass is a new epoch, unless `set_epoch` is used.
+
+    Args:
+        data_source: A dataset, or a number of samples.
+        block_size: How many neighbouring rows make a block.
+        window: How many blocks have their rows mixed with each other.
+        seed: The seed of the order. It must be the same on all ranks.
+        num_replicas: The number of ranks. Given this or `rank`, only one rank's share is yielded.
+        rank: This process's rank. The one that is left out is read from the environment.
+        even: Repeat a few samples to make the ranks' shares equal.
+
+    Raises:
+        ValueError: A size is not positive or too large, or `rank` is out of range.
+
+    Example:
+        >>> sorted(stoker.BlockShuffleSampler(6, block_size=2, window=2))
+        [0, 1, 2, 3, 4, 5]
     """
 
     def __init__(

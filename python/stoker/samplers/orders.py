@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stoker import _core
-from stoker.samplers.generator import Generator, draw_seed, twister_of
+from stoker.samplers.generator import AnyGenerator, Generator, draw_seed, twister_of
 
 Block = NDArray[np.int64]
 Blocks = Iterator[Block]
@@ -31,7 +31,7 @@ def counting(start: int, stop: int, step: int = 1) -> Blocks:
         yield np.arange(first, min(first + BLOCK * step, stop), step, dtype=np.int64)
 
 
-def shuffled(length: int, generator: Any, limit: int | None = None) -> Blocks:
+def shuffled(length: int, generator: "AnyGenerator | None", limit: int | None = None) -> Blocks:
     """The first `limit` items of a permutation. The generator moves past all of it."""
     limit = length if limit is None else limit
     with twister_of(generator) as twister:

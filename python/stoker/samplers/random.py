@@ -2,26 +2,42 @@
 
 import sys
 from collections.abc import Iterator, Sequence, Sized
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stoker._util.checks import integer_at_least
 from stoker._util.exact import exact_array
 from stoker._util.tensors import is_tensor
 from stoker.samplers import orders
 from stoker.samplers.basic import Sampler
+from stoker.samplers.generator import AnyGenerator
 
 
 class RandomSampler(Sampler[int]):
-    """Indices in random order: `num_samples` of them, by default as many as the dataset has."""
+    """Yields a dataset's indices in random order, the same as torch's for the same seed.
+
+    Args:
+        data_source: The dataset. Its length is read at the start of each epoch.
+        replacement: Draw each index independently, so that some repeat and others are missed.
+        num_samples: How many indices an epoch has. By default as many as the dataset has samples.
+        generator: A `stoker.Generator` or a `torch.Generator`. By default the global one.
+
+    Raises:
+        TypeError: `replacement` is not a bool.
+        ValueError: `num_samples` is not a positive integer, or the dataset is empty.
+
+    Example:
+        >>> sorted(stoker.RandomSampler(range(3)))
+        [0, 1, 2]
+    """
 
     def __init__(
         self,
         data_source: Sized,
         replacement: bool = False,
         num_samples: int | None = None,
-        generator: Any = None,
+        generator: "AnyGenerator | None" = None,
     ) -> None:
         if not isinstance(replacement, bool):
             raise TypeError(f"replacement must be True or False, not {replacement!r}")
@@ -47,9 +63,18 @@ class RandomSampler(Sampler[int]):
 
 
 class SubsetRandomSampler(Sampler[int]):
-    """The given indices, in random order."""
+    """Yields the given indices in random order.
 
-    def __init__(self, indices: Sequence[int], generator: Any = None) -> None:
+    Args:
+        indices: A list, an array or another sequence of indices.
+        generator: A `stoker.Generator` or a `torch.Generator`. By default the global one.
+
+    Example:
+        >>> sorted(stoker.SubsetRandomSampler([7, 3, 5]))
+        [3, 5, 7]
+    """
+
+    def __init__(self, indices: Sequence[int], generator: "AnyGenerator | None" = None) -> None:
         self.indices = indices
         self.generator = generator
 
@@ -62,14 +87,30 @@ class SubsetRandomSampler(Sampler[int]):
 
 
 class WeightedRandomSampler(Sampler[int]):
-    """`num_samples` indices, each drawn with a chance in proportion to its weight."""
+    """Draws indices, each with a chance in proportion to its weight.
+
+    Args:
+        weights: One weight for each sample. They need not sum to 1.
+        num_samples: How many indices an epoch has.
+        replacement: Whether an index may be drawn more than once in an epoch.
+        generator: A `stoker.Generator` or a `torch.Generator`. By default the global one.
+
+    Raises:
+        ValueError: `weights` is not a vector or has nulls, `num_samples` is not a positive
+            integer, or `replacement` is not a bool.
+        RuntimeError: At the start of an epoch, if a weight is negative or not finite.
+
+    Example:
+        >>> list(stoker.WeightedRandomSampler([0.0, 2.5, 0.0], num_samples=3))
+        [1, 1, 1]
+    """
 
     def __init__(
         self,
-        weights: Sequence[float],
+        weights: ArrayLike,
         num_samples: int,
         replacement: bool = True,
-        generator: Any = None,
+        generator: "AnyGenerator | None" = None,
     ) -> None:
         self.num_samples = integer_at_least(1, "num_samples", num_samples)
         if self.num_samples > sys.maxsize // 8:

@@ -1,5 +1,8 @@
 //! The one error type of the core.
 
+use std::ffi::OsStr;
+use std::fmt::Write;
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 
@@ -10,11 +13,11 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// `OSError`, or the subclass that goes with the error number.
     #[error(transparent)]
-    Io(#[from] std::io::Error),
+    Io(#[from] io::Error),
     /// `OSError`: a file's contents are not what they should be.
     #[error("{0}")]
     Data(String),
-    /// `OSError`, and no fault of any one sample.
+    /// `OSError`: a mapped file has changed. No single sample is to blame.
     #[error("the file was truncated or rewritten after it was opened; open it again")]
     Rewritten,
     /// `ValueError`
@@ -36,7 +39,7 @@ pub enum Error {
     #[error(transparent)]
     Foreign(Box<dyn std::error::Error + Send + Sync>),
     /// Any of the others, with the file that it concerns.
-    #[error("{}: {cause}", path.display())]
+    #[error("{}: {cause}", printable(path))]
     InFile { path: PathBuf, cause: Box<Error> },
     /// Any of the others, with the dataset index of the sample that it concerns.
     #[error("sample {index}: {cause}")]
@@ -64,7 +67,8 @@ impl Error {
     pub fn is_bad_data(&self) -> bool {
         match self {
             Self::InFile { cause, .. } | Self::InSample { cause, .. } => cause.is_bad_data(),
-            other => matches!(other, Self::Io(_) | Self::Data(_)),
+            Self::Io(error) => !is_shortage(error),
+            other => matches!(other, Self::Data(_)),
         }
     }
 
@@ -87,4 +91,43 @@ pub fn contain_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
             "a bug in stoker's core, please report it: {cause}"
         )))
     })
+}
+
+/// Whether the machine ran out of something, so that the same call may succeed later.
+pub fn is_shortage(error: &io::Error) -> bool {
+    use io::ErrorKind::{OutOfMemory, QuotaExceeded, StorageFull, WouldBlock};
+    #[cfg(unix)]
+    if let Some(libc::EMFILE | libc::ENFILE | libc::ENOBUFS) = error.raw_os_error() {
+        return true;
+    }
+    matches!(
+        error.kind(),
+        OutOfMemory | QuotaExceeded | StorageFull | WouldBlock
+    )
+}
+
+/// `text` on one line, with control characters and bytes that are not UTF-8 escaped as Python
+/// escapes them. Every file name in a message goes through this.
+pub fn printable(text: impl AsRef<OsStr>) -> String {
+    let mut shown = String::new();
+    for chunk in text.as_ref().as_encoded_bytes().utf8_chunks() {
+        for character in chunk.valid().chars() {
+            let _ = match u32::from(character) {
+                _ if is_printable(character) => shown.write_char(character),
+                0x09 | 0x0a | 0x0d => write!(shown, "{}", character.escape_default()),
+                code @ ..=0xff => write!(shown, "\\x{code:02x}"),
+                code @ ..=0xffff => write!(shown, "\\u{code:04x}"),
+                code => write!(shown, "\\U{code:08x}"),
+            };
+        }
+        for byte in chunk.invalid() {
+            let _ = write!(shown, "\\x{byte:02x}");
+        }
+    }
+    shown
+}
+
+/// Python's `str.isprintable`. Rust applies the same rule to all but a string's first character.
+fn is_printable(character: char) -> bool {
+    matches!(character, ' '..='~') || format!(" {character}").escape_debug().count() == 2
 }

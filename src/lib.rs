@@ -1,12 +1,22 @@
-//! The native core of stoker. Only `bindings` knows Python.
+//! The native core of stoker.
+//!
+//! Each module imports only from those listed before it, and only `bindings` knows Python.
 
-pub mod array;
-pub mod collate;
-pub mod engine;
 pub mod error;
-pub mod image;
+
 pub mod runtime;
 pub mod sample;
+
+pub mod source;
+
+pub mod image;
+
+pub mod cache;
+
+pub mod column;
+
+pub mod collate;
+pub mod engine;
 
 #[cfg(feature = "python")]
 mod bindings;

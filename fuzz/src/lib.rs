@@ -1,13 +1,13 @@
 //! What the fuzz targets share: decoding with no Pillow to fall back on.
 
 use stoker::error::{Error, Result};
-use stoker::image::decode::{self, Fallback, Options, Picture};
-use stoker::image::{Mode, Raster, Rect, Size};
+use stoker::image::decode::{self, Encoded, Fallback, FallbackPixels, Options, Picture};
+use stoker::image::{Mode, Rect, Size};
 
 struct Refusal;
 
 impl Fallback for Refusal {
-    fn decode(&self, _: &[u8], _: Options) -> Result<Raster> {
+    fn decode(&self, _: Encoded<'_>, _: Options) -> Result<FallbackPixels> {
         Err(Error::Data("left to Pillow".into()))
     }
 
@@ -19,8 +19,9 @@ pub fn open(file: &[u8], mode: Mode) -> Option<Picture<'_>> {
         mode,
         exif_orientation: true,
         max_pixels: 1 << 17,
+        load_truncated: false,
     };
-    decode::open(file, options, &Refusal).ok()
+    decode::open(Encoded::whole(file), options, &Refusal).ok()
 }
 
 /// A number that follows from all of the input, so that plain picture files serve as seeds.

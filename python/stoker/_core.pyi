@@ -11,6 +11,8 @@ _Delivery: TypeAlias = tuple[list[Any], int, list[tuple[int, str | None, Excepti
 VERSION: Final[str]
 DEBUG_BUILD: Final[bool]
 JPEG_SIMD: Final[bool]
+# How many bytes of a file are read without knowing what it holds.
+READ_LIMIT: Final[int]
 
 @final
 class Twister:
@@ -117,11 +119,11 @@ class Decoder:
         mode: str,
         exif_orientation: bool,
         max_pixels: int | None,
-        fallback: Callable[[bytes, str, bool], Image.Image],
+        fallback: Callable[[bytes | str, str, bool], Image.Image],
         clipped: Callable[[], None],
     ) -> Self: ...
     def decode(
-        self, data: bytes, region: tuple[int, int, int, int] | None = None
+        self, file: bytes | str, region: tuple[int, int, int, int] | None = None
     ) -> NDArray[Any]: ...
 
 def with_paths(pictures: Column) -> Column: ...

@@ -7,55 +7,58 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::decode::Decoder;
-use super::doorway::detached;
 use super::file_name::FileName;
+use super::gil::{check_signals, detached};
 use super::ndarray::{integers, to_array};
 use super::paths::PyPathList;
 use super::table::PyTable;
 use super::transforms::PyPipeline;
-use crate::array::{Cut, Scalar, Slices};
-use crate::engine::{Column, Route};
-use crate::image::{Converted, Images, Mode, Origin, Size};
+use crate::column::{Column, Converted, PictureStorage, Pictures, RowBytes, Slices, Slicing};
+use crate::image::{Mode, Size};
+use crate::runtime::Scalar;
 use crate::sample::Stream;
+use crate::source::ByteSource;
 
 #[pyclass(frozen, name = "Column", module = "stoker._core")]
 pub struct PyColumn(pub Column);
 
 #[derive(FromPyObject)]
-enum Pictures<'py> {
+enum PictureSource<'py> {
     Files(Bound<'py, PyPathList>),
     Rows(Bound<'py, PyColumn>),
 }
 
-impl Pictures<'_> {
-    fn origin(&self) -> PyResult<Origin> {
+impl PictureSource<'_> {
+    fn open(&self) -> PyResult<(Arc<dyn ByteSource>, PictureStorage)> {
         let column = match self {
-            Self::Files(paths) => return Ok(Origin::Files(paths.get().0.clone())),
+            Self::Files(paths) => return Ok((paths.get().0.clone(), PictureStorage::Encoded)),
             Self::Rows(column) => &column.get().0,
         };
         let unfit = || PyValueError::new_err("the column holds neither pictures nor encoded files");
-        let Column::Gathered(Route::Leaf { column, .. }) = column else {
+        let Column::Gathered(map) = column else {
             return Err(unfit());
         };
+        let column = map.as_leaf().ok_or_else(unfit)?;
+        let rows = Arc::new(RowBytes(column.clone()));
         let (height, width, mode) = match (
             column.step_shape(),
             column.is_sequence(),
             column.item_size(),
         ) {
-            ([], true, 1) => return Ok(Origin::Encoded(column.clone())),
+            ([], true, 1) => return Ok((rows, PictureStorage::Encoded)),
             (&([height, width] | [height, width, 1]), false, 1) => (height, width, Mode::L),
             (&[height, width, 3], false, 1) => (height, width, Mode::Rgb),
             (&[height, width, 4], false, 1) => (height, width, Mode::Rgba),
             _ => return Err(unfit()),
         };
-        Ok(Origin::Pixels(column.clone(), Size { width, height }, mode))
+        Ok((rows, PictureStorage::Pixels(Size { width, height }, mode)))
     }
 }
 
-fn slices(table: &PyTable, cut: Cut) -> PyResult<PyColumn> {
+fn slices(table: &PyTable, slicing: Slicing) -> PyResult<PyColumn> {
     Ok(PyColumn(Column::gathered(Arc::new(Slices::new(
         table.0.clone(),
-        cut,
+        slicing,
     )?))))
 }
 
@@ -63,32 +66,34 @@ fn slices(table: &PyTable, cut: Cut) -> PyResult<PyColumn> {
 impl PyColumn {
     #[staticmethod]
     fn rows(table: &PyTable) -> PyResult<Self> {
-        slices(table, Cut::Rows)
+        slices(table, Slicing::Rows)
     }
 
     #[staticmethod]
     fn windows(table: &PyTable, length: usize, stride: usize) -> PyResult<Self> {
-        slices(table, Cut::Windows { length, stride })
+        slices(table, Slicing::Windows { length, stride })
     }
 
     #[staticmethod]
     fn ragged(values: &PyTable, offsets: &PyTable) -> PyResult<Self> {
-        slices(values, Cut::Ragged(offsets.0.clone()))
+        slices(values, Slicing::Ragged(offsets.0.clone()))
     }
 
     /// The column and the number of a sample's axes.
     /// `types` is the pipeline's dtype and those that it is converted to, or empty.
     #[staticmethod]
     fn images(
-        pictures: Pictures<'_>,
+        pictures: PictureSource<'_>,
         decoder: &Decoder,
         pipeline: &PyPipeline,
         types: Vec<String>,
     ) -> PyResult<(Self, usize)> {
         let has_channels = !pipeline.0.is_picture() || pipeline.0.output_mode().channels() > 1;
         let ndim = 2 + usize::from(has_channels);
-        let images = Images::new(
-            pictures.origin()?,
+        let (source, storage) = pictures.open()?;
+        let images = Pictures::new(
+            source,
+            storage,
             decoder.options,
             decoder.fallback.clone(),
             pipeline.0.clone(),
@@ -132,10 +137,11 @@ impl PyColumn {
         dtype: &Bound<'py, PyArrayDescr>,
         seed: u64,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let block = detached(dtype.py(), || {
-            self.0.sample(row, &mut Stream::keyed(&[seed]))
+        let mut blocks = detached(dtype.py(), || {
+            self.0
+                .sample(row, &mut Stream::keyed(&[seed]), &check_signals)
         })?;
-        to_array(block, dtype)
+        to_array(blocks.swap_remove(0), dtype)
     }
 
     fn file(&self, row: i64) -> Option<FileName> {
@@ -144,7 +150,7 @@ impl PyColumn {
 
     #[getter]
     fn is_uniform(&self) -> bool {
-        self.0.is_uniform()
+        self.0.is_uniform(0)
     }
 
     #[getter]

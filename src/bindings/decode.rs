@@ -1,50 +1,88 @@
-//! Decoding options, together with the way to Pillow.
+//! Decoding options, and the fallback to Pillow.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::exceptions::{PyOSError, PyTypeError};
+use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::PyBytes;
 
 use super::column::PyColumn;
-use super::doorway::{call_back, detached};
-use crate::engine::{Column, Route};
-use crate::error::{Error, Result};
-use crate::image::decode::{self, Fallback, Options};
-use crate::image::{Mode, Raster, Rect, Size, Source, WithPaths};
+use super::file_name::FileName;
+use super::gil::{call_back, check_signals, detached};
+use crate::column::{Column, WithPaths};
+use crate::error::{Error, Result, printable};
+use crate::image::decode::{self, Encoded, Fallback, FallbackPixels, Options};
+use crate::image::{Mode, Raster, Rect, Size, Source};
+use crate::runtime::try_collect;
+use crate::source::{READ_LIMIT, ReadOptions, read_file};
 
 struct Pillow {
-    /// `(data, mode, exif_orientation) -> PIL.Image.Image`
+    /// `(bytes or path, mode, exif_orientation) -> PIL.Image.Image`
     decode: Py<PyAny>,
     clipped: Py<PyAny>,
     has_clipped: AtomicBool,
 }
 
+fn loads_truncated(py: Python<'_>) -> PyResult<bool> {
+    static MODULE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
+    let module = MODULE.get_or_try_init(py, || py.import("PIL.ImageFile").map(Bound::unbind))?;
+    module
+        .bind(py)
+        .getattr(intern!(py, "LOAD_TRUNCATED_IMAGES"))?
+        .is_truthy()
+}
+
+/// An `OSError` without a number is Pillow's refusal of the file. One with a number is the system's,
+/// and keeps it, so that a shortage is not taken for a bad file.
+fn fallback_error(py: Python<'_>, error: PyErr) -> Error {
+    if !error.is_instance_of::<PyOSError>(py) {
+        return error.into();
+    }
+    let error = error.value(py);
+    match error.getattr("errno").and_then(|number| number.extract()) {
+        Ok(number) => std::io::Error::from_raw_os_error(number).into(),
+        Err(_) => Error::Data(printable(error.to_string())),
+    }
+}
+
 impl Fallback for Pillow {
-    fn decode(&self, bytes: &[u8], options: Options) -> Result<Raster> {
+    fn decode(&self, file: Encoded<'_>, options: Options) -> Result<FallbackPixels> {
         let mode = options.mode;
         let decoded = call_back(|py| {
-            let arguments = (
-                PyBytes::new(py, bytes),
-                mode.name(),
-                options.exif_orientation,
-            );
-            let image = match self.decode.bind(py).call1(arguments) {
-                Err(error) if error.is_instance_of::<PyOSError>(py) => {
-                    return Ok(Err(Error::Data(error.value(py).to_string())));
-                }
-                other => other?,
+            let source = match file.whole_file {
+                Some(path) => FileName(path.into()).into_pyobject(py)?,
+                // `PyBytes::new` would panic if memory is short.
+                None => PyBytes::new_with(py, file.bytes.len(), |out| {
+                    out.copy_from_slice(file.bytes);
+                    Ok(())
+                })?
+                .into_any(),
             };
+            let loaded_truncated = loads_truncated(py)?;
+            let image =
+                match self
+                    .decode
+                    .bind(py)
+                    .call1((source, mode.name(), options.exif_orientation))
+                {
+                    Ok(image) => image,
+                    Err(error) => return Ok(Err(fallback_error(py, error))),
+                };
             let (width, height) = image.getattr("size")?.extract()?;
             let data = image.call_method0("tobytes")?;
+            let data = try_collect(data.extract::<&[u8]>()?.iter().copied())?;
             Ok(Ok((
-                data.extract::<&[u8]>()?.to_vec(),
+                data,
                 Size { width, height },
+                loaded_truncated || loads_truncated(py)?,
             )))
         })?;
-        let (mut data, size) = decoded?;
+        let (mut data, size, load_truncated) = decoded?;
         if data.is_empty() || data.len() != size.area() * mode.pixel_bytes() {
             return Err(Error::Data(format!(
                 "Pillow gave no pixels of mode '{}'",
@@ -56,7 +94,10 @@ impl Fallback for Pillow {
                 *value = u16::from_le_bytes(*value).to_ne_bytes();
             }
         }
-        Ok(Raster { data, size, mode })
+        Ok(FallbackPixels {
+            raster: Raster { data, size, mode },
+            load_truncated,
+        })
     }
 
     fn clipped(&self) {
@@ -82,6 +123,7 @@ pub struct Decoder {
 impl Decoder {
     #[new]
     fn new(
+        py: Python<'_>,
         mode: &str,
         exif_orientation: bool,
         max_pixels: Option<usize>,
@@ -93,6 +135,7 @@ impl Decoder {
                 mode: Mode::parse(mode)?,
                 exif_orientation,
                 max_pixels: max_pixels.unwrap_or(usize::MAX),
+                load_truncated: loads_truncated(py)?,
             },
             fallback: Arc::new(Pillow {
                 decode: fallback,
@@ -102,25 +145,44 @@ impl Decoder {
         })
     }
 
-    /// The pixels of an encoded file, or of its `region`: x, y, width and height.
-    #[pyo3(signature = (data, region=None))]
+    /// The pixels of a file, or of its `region`: x, y, width and height. Errors do not name the file.
+    #[pyo3(signature = (file, region=None))]
     fn decode<'py>(
         &self,
-        py: Python<'py>,
-        data: &[u8],
+        file: &Bound<'py, PyAny>,
         region: Option<(usize, usize, usize, usize)>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let Raster { data, size, mode } = detached(py, || {
-            let mut picture = decode::open(data, self.options, &*self.fallback)?;
+        let py = file.py();
+        let pixels = |file: Encoded<'_>| {
+            let mut picture = decode::open(file, self.options, &*self.fallback)?;
             let size = picture.size();
             let region = region.map_or(Ok(size.whole()), |region| inside(region, size))?;
-            Ok(picture.read(region)?.to_raster())
-        })?;
+            picture.read(region)?.try_to_raster()
+        };
+        let Raster { data, size, mode } = if let Ok(bytes) = file.extract::<&[u8]>() {
+            detached(py, || pixels(Encoded::whole(bytes)))?
+        } else {
+            let path: PathBuf = file.extract()?;
+            detached(py, || {
+                let options = ReadOptions {
+                    extra_limit: &|start| decode::max_pixel_data(start, self.options),
+                    interrupt: &check_signals,
+                };
+                let mut bytes = Vec::new();
+                let whole_file = read_file(path, &mut bytes, options)?.whole_file;
+                pixels(Encoded {
+                    bytes: &bytes,
+                    whole_file: whole_file.as_deref(),
+                })
+            })?
+        };
         let mut shape = vec![size.height, size.width];
         shape.extend((mode.channels() > 1).then_some(mode.channels()));
         Ok(if mode == Mode::I16 {
             let values = data.as_chunks().0.iter().copied().map(u16::from_ne_bytes);
-            PyArray1::from_iter(py, values).reshape(shape)?.into_any()
+            PyArray1::from_vec(py, try_collect(values)?)
+                .reshape(shape)?
+                .into_any()
         } else {
             PyArray1::from_vec(py, data).reshape(shape)?.into_any()
         })
@@ -146,15 +208,18 @@ fn inside((x, y, width, height): (usize, usize, usize, usize), size: Size) -> Re
 /// A column of 8-bit pictures, with each one's path and shape after its pixels.
 #[pyfunction]
 fn with_paths(pictures: &PyColumn) -> PyResult<PyColumn> {
-    match &pictures.0 {
-        Column::Decoded(Route::Leaf { column, .. }) if column.item_size() == 1 => Ok(PyColumn(
-            Column::decoded(Arc::new(WithPaths(column.clone()))),
-        )),
-        _ => Err(PyTypeError::new_err("the column holds no 8-bit pictures")),
+    if let Column::Decoded(map) = &pictures.0
+        && let Some(column) = map.as_leaf().filter(|column| column.item_size(0) == 1)
+    {
+        return Ok(PyColumn(Column::decoded(Arc::new(WithPaths(
+            column.clone(),
+        )))));
     }
+    Err(PyTypeError::new_err("the column holds no 8-bit pictures"))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("READ_LIMIT", READ_LIMIT)?;
     module.add_class::<Decoder>()?;
     module.add_function(wrap_pyfunction!(with_paths, module)?)
 }

@@ -7,19 +7,19 @@ use numpy::prelude::*;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::doorway::call_back;
+use super::gil::call_back;
+use crate::cache::{Cache, MemoryCache, Usage};
 use crate::engine::Engine;
 use crate::error::Result;
-use crate::image::{Cache, Usage};
 use crate::runtime::{Allocator, Buffer, BufferPool, Resources, Threads};
 
 /// Buffers lent by Python: shared memory in a worker process, or pinned memory.
-struct Lender {
+struct PythonAllocator {
     lend: Py<PyAny>,
     min_bytes: usize,
 }
 
-impl Allocator for Lender {
+impl Allocator for PythonAllocator {
     fn allocate(&self, bytes: usize) -> Result<Buffer> {
         if bytes < self.min_bytes.max(1) {
             return Buffer::on_heap(bytes);
@@ -57,7 +57,7 @@ impl PyEngine {
         cache_bytes: usize,
     ) -> Self {
         let allocator: Box<dyn Allocator> = match lend {
-            Some(lend) => Box::new(Lender {
+            Some(lend) => Box::new(PythonAllocator {
                 lend,
                 min_bytes: min_lent_bytes,
             }),
@@ -68,7 +68,8 @@ impl PyEngine {
                 threads: Threads::new(threads),
                 allocator,
             },
-            cache: (cache_bytes > 0).then(|| Cache::new(cache_bytes)),
+            cache: (cache_bytes > 0)
+                .then(|| Box::new(MemoryCache::new(cache_bytes)) as Box<dyn Cache>),
         }))
     }
 
@@ -79,7 +80,7 @@ impl PyEngine {
 
     /// Hits and look-ups are counted since the last call.
     fn cache_usage(&self) -> Option<Usage> {
-        self.0.cache.as_ref().map(Cache::usage)
+        self.0.cache.as_deref().map(Cache::usage)
     }
 
     #[getter]

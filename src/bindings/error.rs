@@ -29,13 +29,16 @@ fn convert(error: Error, path: Option<PathBuf>, index: Option<i64>, message: Str
         Error::InSample { index, cause } => convert(*cause, path, Some(index), message),
         Error::Io(error) => match (error.raw_os_error(), path) {
             // Given a number, OSError turns itself into FileNotFoundError and the like.
-            (Some(number), Some(path)) if cfg!(unix) => {
+            (Some(number), path) if cfg!(unix) => {
                 let text = error.to_string();
                 let reason = text.split(" (os error").next().unwrap_or(&text);
                 let sample = index
                     .map(|index| format!("sample {index}: "))
                     .unwrap_or_default();
-                PyOSError::new_err((number, sample + reason, FileName(path)))
+                match path {
+                    Some(path) => PyOSError::new_err((number, sample + reason, FileName(path))),
+                    None => PyOSError::new_err((number, sample + reason)),
+                }
             }
             _ => std::io::Error::new(error.kind(), message).into(),
         },

@@ -6,10 +6,10 @@
 mod collate;
 mod column;
 mod decode;
-mod doorway;
 mod engine;
 mod error;
 mod file_name;
+mod gil;
 mod ndarray;
 mod pad;
 mod paths;
@@ -30,7 +30,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     collate::register(module)?;
     column::register(module)?;
     decode::register(module)?;
-    doorway::register(module)?;
+    gil::register(module)?;
     engine::register(module)?;
     pad::register(module)?;
     paths::register(module)?;

@@ -12,8 +12,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
-use crate::collate::{Output, Piece};
-use crate::runtime::Block;
+use crate::collate::{Output, SampleView};
+use crate::runtime::{Block, array_bytes, try_collect, try_with_capacity};
 
 /// The `base` of a batch's array: the buffer goes back to its pool when this dies.
 #[pyclass(frozen, module = "stoker._core")]
@@ -24,8 +24,7 @@ pub fn to_array<'py>(
     dtype: &Bound<'py, PyArrayDescr>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = dtype.py();
-    if dtype.has_object()
-        || block.buffer.len() != block.shape.iter().product::<usize>() * dtype.itemsize()
+    if dtype.has_object() || Some(block.buffer.len()) != array_bytes(&block.shape, dtype.itemsize())
     {
         return Err(PyValueError::new_err(format!(
             "the column does not hold {dtype}"
@@ -121,10 +120,10 @@ impl<'py> Uniform<'py> {
         })
     }
 
-    pub fn pieces(&self) -> Vec<Piece<'_>> {
+    pub fn views(&self) -> Vec<SampleView<'_>> {
         let item_size = self.dtype.itemsize();
         let mut shapes = &self.shapes[..];
-        let piece = |array| {
+        let view = |array| {
             let shape;
             (shape, shapes) = shapes[1..].split_at(shapes[0]);
             let bytes = match shape.iter().product::<usize>() * item_size {
@@ -132,9 +131,9 @@ impl<'py> Uniform<'py> {
                 // SAFETY: a contiguous array has that many bytes, and `self` keeps it alive.
                 len => unsafe { std::slice::from_raw_parts(address(array), len) },
             };
-            Piece { shape, bytes }
+            SampleView { shape, bytes }
         };
-        self.arrays.iter().map(piece).collect()
+        self.arrays.iter().map(view).collect()
     }
 }
 
@@ -164,9 +163,10 @@ pub unsafe fn read_scalar(scalar: &Bound<'_, PyAny>, out: &mut [u8]) {
 /// The integers in a vector of `int64` or in an iterable.
 pub fn integers(object: &Bound<'_, PyAny>) -> PyResult<Vec<i64>> {
     if let Ok(array) = object.cast::<PyArray1<i64>>()
-        && let Ok(values) = array.to_vec()
+        // SAFETY: no Python code runs while the slice is copied.
+        && let Ok(values) = unsafe { array.as_slice() }
     {
-        return Ok(values);
+        return Ok(try_collect(values.iter().copied())?);
     }
     let integer = |item: Bound<'_, PyAny>| {
         if !item.is_exact_instance_of::<pyo3::types::PyInt>() && adds_axes(&item)? {
@@ -174,7 +174,12 @@ pub fn integers(object: &Bound<'_, PyAny>) -> PyResult<Vec<i64>> {
         }
         item.extract()
     };
-    object.try_iter()?.map(|item| integer(item?)).collect()
+    // Reserved first, so that a `range` too long to hold fails at once.
+    let mut values = try_with_capacity(object.len().unwrap_or(0))?;
+    for item in object.try_iter()? {
+        values.push(integer(item?)?);
+    }
+    Ok(values)
 }
 
 /// Whether an index picks more than a row, though it converts to an integer: a bool, a tensor of

@@ -4,10 +4,10 @@ use numpy::prelude::*;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::doorway::detached;
 use super::engine::PyEngine;
+use super::gil::detached;
 use super::ndarray::{Uniform, output_to_python};
-use crate::collate::{self, Output, Padding, Piece, Problem};
+use crate::collate::{self, Mismatch, Output, Padding, SampleView};
 use crate::error::{Result, contain_panic};
 use crate::runtime::Resources;
 
@@ -52,18 +52,18 @@ pub fn join<'py>(
     field: &str,
     resources: &Resources,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let (pieces, item_size) = (arrays.pieces(), arrays.dtype.itemsize());
+    let (views, item_size) = (arrays.views(), arrays.dtype.itemsize());
     let explain =
-        |problem: Problem| problem.explain(field, |slot| format!("item {slot} of the batch"));
+        |mismatch: Mismatch| mismatch.explain(field, |slot| format!("item {slot} of the batch"));
     let work = || -> Result<Output> {
         match padding {
-            Some(padding) => collate::pad(&pieces, padding, resources, explain),
-            None => collate::stack(&pieces, item_size, resources, explain).map(Output::Stacked),
+            Some(padding) => collate::pad(&views, padding, resources, explain),
+            None => collate::stack(&views, item_size, resources, explain).map(Output::Stacked),
         }
     };
-    let bytes: usize = pieces
+    let bytes: usize = views
         .iter()
-        .map(|piece: &Piece<'_>| piece.bytes.len())
+        .map(|view: &SampleView<'_>| view.bytes.len())
         .sum();
     let output = if bytes < MIN_DETACHED_BYTES {
         contain_panic(work)?

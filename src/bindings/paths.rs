@@ -10,12 +10,12 @@ use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::types::{PyInt, PyList, PyString, PyTuple, PyType};
 
-use super::doorway::interruptible;
 use super::file_name::FileName;
+use super::gil::interruptible;
 use crate::error::contain_panic;
-use crate::image::scan::{self, Rules};
-use crate::image::{PathList, current_base};
 use crate::runtime::{Threads, lock};
+use crate::source::scan::{self, Rules};
+use crate::source::{PathList, current_base};
 
 #[pyclass(frozen, sequence, name = "PathList", module = "stoker._core")]
 pub struct PyPathList(pub Arc<PathList>);
@@ -143,9 +143,7 @@ fn scan_classes(
     let (done, result) = mpsc::channel();
     let flag = cancelled.clone();
     threads.pool()?.spawn(move || {
-        let _ = done.send(contain_panic(|| {
-            Ok(scan::scan(&root, &classes, &rules, &flag))
-        }));
+        let _ = done.send(contain_panic(|| scan::scan(&root, &classes, &rules, &flag)));
     });
     let result = Mutex::new(result);
     let listing = interruptible(py, |patience| {
@@ -155,16 +153,16 @@ fn scan_classes(
     let scan::Listing {
         paths,
         counts,
-        remarks,
+        notices,
     } = listing?;
     let texts = |paths: Vec<PathBuf>| paths.into_iter().map(FileName).collect();
     Ok(Scan {
         paths: Py::new(py, PyPathList(Arc::new(paths)))?,
         counts,
-        left_out: remarks.left_out,
-        first_left_out: remarks.first_left_out.map(FileName),
-        hidden: texts(remarks.hidden),
-        unreadable: texts(remarks.unreadable),
+        left_out: notices.left_out,
+        first_left_out: notices.first_left_out.map(FileName),
+        hidden: texts(notices.hidden),
+        unreadable: texts(notices.unreadable),
     })
 }
 

@@ -8,12 +8,12 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::column::PyColumn;
-use super::doorway::{detached, interruptible};
 use super::engine::PyEngine;
 use super::file_name::FileName;
+use super::gil::{check_signals, detached, interruptible};
 use super::ndarray::{integers, output_to_python};
 use super::pad::PaddingRule;
-use crate::engine::{Batch, Field, Layout, OnError, Plan, Queue, Request, Runner};
+use crate::engine::{Batch, Field, Layout, OnError, Plan, PlannedColumn, Queue, Request, Runner};
 use crate::error::{Error, Result};
 
 #[derive(FromPyObject)]
@@ -101,19 +101,13 @@ impl PyQueue {
                 LayoutRule::Stacked(false) => Layout::Each,
                 LayoutRule::Padded(rule) => Layout::Pad(rule.into()),
             };
-            (
-                Field {
-                    column: column.get().0.clone(),
-                    layout,
-                    name,
-                },
-                dtype,
-            )
+            let (column, fields) = (column.get().0.clone(), vec![Field { layout, name }]);
+            (PlannedColumn { column, fields }, dtype)
         };
-        let (fields, dtypes) = fields.into_iter().map(split).unzip();
+        let (columns, dtypes) = fields.into_iter().map(split).unzip();
         let runner = Runner::new(
             Plan {
-                fields,
+                columns,
                 on_error,
                 seed: key.0,
                 epoch: key.1,
@@ -133,7 +127,7 @@ impl PyQueue {
         let Ok(indices) = integers(indices) else {
             return Ok(false);
         };
-        self.locked()?.submit(Request { indices, position })?;
+        self.locked()?.submit(Request { indices, position });
         Ok(true)
     }
 
@@ -142,12 +136,18 @@ impl PyQueue {
         // Keeping the GIL for a batch that is ready spares the loop a wait to get it back.
         let mut batch = self.locked()?.poll()?;
         if batch.is_none() {
-            let start = Instant::now();
-            batch = interruptible(py, |patience| {
-                let batch = self.locked()?.wait(patience)?;
+            let (start, mut has_ended) = (Instant::now(), false);
+            let waited = interruptible(py, |patience| {
+                let result = self.locked().and_then(|mut queue| queue.wait(patience));
+                has_ended = !matches!(result, Ok(None));
                 let expired = timeout > 0.0 && start.elapsed().as_secs_f64() > timeout;
-                Ok((batch.is_some() || expired).then_some(batch))
-            })?;
+                (has_ended || expired).then_some(result).transpose()
+            });
+            // A timeout or Ctrl-C.
+            if !has_ended {
+                self.runner.replace_threads();
+            }
+            batch = waited?;
         }
         batch.map(|batch| self.deliver(py, batch)).transpose()
     }
@@ -172,7 +172,10 @@ impl PyQueue {
         let Ok(indices) = integers(indices) else {
             return Ok(None);
         };
-        let batch = detached(py, || self.runner.run(Request { indices, position }))?;
+        let batch = detached(py, || {
+            self.runner
+                .run(Request { indices, position }, &check_signals)
+        })?;
         self.deliver(py, batch).map(Some)
     }
 

@@ -7,9 +7,9 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use super::doorway::detached;
+use super::gil::detached;
 use crate::error::Result;
-use crate::runtime::lock;
+use crate::runtime::{lock, try_collect};
 use crate::sample::{KeyedPermutation, Permutation, Twister, weighted};
 
 /// Less work than this is not worth handing the GIL to another thread.
@@ -67,14 +67,14 @@ impl PyTwister {
         lock(&self.0).draw_seed()
     }
 
-    fn integers<'py>(&self, py: Python<'py>, bound: u64, count: usize) -> PyResult<Indices<'py>> {
-        if bound == 0 {
+    fn integers<'py>(&self, py: Python<'py>, bound: i64, count: usize) -> PyResult<Indices<'py>> {
+        if bound <= 0 {
             return Err(PyValueError::new_err(
                 "cannot draw from a dataset of no samples",
             ));
         }
         let drawn = self.draw(py, count, |twister| {
-            Ok((0..count).map(|_| twister.below(bound) as i64).collect())
+            try_collect((0..count).map(|_| twister.below(bound as u64) as i64))
         })?;
         Ok(PyArray1::from_vec(py, drawn))
     }
@@ -85,10 +85,7 @@ impl PyTwister {
     }
 
     fn skip_permutation(&self, py: Python<'_>, length: usize) -> PyResult<()> {
-        self.draw(py, length, |twister| {
-            Permutation::skip(length, twister);
-            Ok(())
-        })
+        self.draw(py, length, |twister| Permutation::skip(length, twister))
     }
 
     fn weighted<'py>(
@@ -98,7 +95,7 @@ impl PyTwister {
         replacement: bool,
     ) -> PyResult<Indices<'py>> {
         let (py, weights) = (weights.py(), weights.as_slice()?);
-        let drawn = self.draw(py, weights.len() + count, |twister| {
+        let drawn = self.draw(py, weights.len().saturating_add(count), |twister| {
             weighted::draw(weights, count, replacement, twister)
         })?;
         Ok(PyArray1::from_vec(py, drawn))
@@ -112,9 +109,9 @@ struct PyPermutation(Permutation);
 impl PyPermutation {
     fn take<'py>(&mut self, py: Python<'py>, count: usize) -> PyResult<Indices<'py>> {
         let taken = if count < MIN_DETACHED_DRAWS {
-            self.0.take(count)
+            self.0.take(count)?
         } else {
-            detached(py, || Ok(self.0.take(count)))?
+            detached(py, || self.0.take(count))?
         };
         Ok(PyArray1::from_vec(py, taken))
     }
@@ -140,7 +137,7 @@ fn keyed_permutation(
     let items = positions
         .iter()
         .map(|&position| permutation.at(position as u64) as i64);
-    Ok(PyArray1::from_iter(py, items))
+    Ok(PyArray1::from_vec(py, try_collect(items)?))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -10,7 +10,9 @@ use pyo3::prelude::*;
 
 use super::file_name::FileName;
 use super::ndarray::address;
-use crate::array::{Conversion, Mapping, Scalar, Shard, Storage, Table};
+use crate::error::Error;
+use crate::runtime::{Conversion, Scalar};
+use crate::source::{Mapping, Shard, Storage, Table};
 
 #[pyclass(frozen, name = "Mapping", module = "stoker._core")]
 struct PyMapping(Arc<Mapping>);
@@ -44,21 +46,47 @@ impl PyMapping {
 #[derive(FromPyObject)]
 enum Part<'py> {
     /// With offset, shape and strides.
-    Mapped(Bound<'py, PyMapping>, usize, Vec<usize>, Vec<isize>),
-    /// With whether a file backs it.
+    Mapped(
+        Bound<'py, PyMapping>,
+        Bound<'py, PyAny>,
+        Bound<'py, PyAny>,
+        Bound<'py, PyAny>,
+    ),
+    /// With whether reading ahead from a file may help.
     Borrowed(Bound<'py, PyUntypedArray>, bool),
+}
+
+/// Fails if a number overflows.
+fn extract_layout(
+    offset: &Bound<'_, PyAny>,
+    shape: &Bound<'_, PyAny>,
+    strides: &Bound<'_, PyAny>,
+) -> PyResult<(usize, Vec<usize>, Vec<isize>)> {
+    let shape: Vec<usize> = shape.extract()?;
+    // An axis of one item never uses its stride, which a slice's step may have made huge.
+    let strides = (strides.try_iter()?.zip(&shape))
+        .map(|(stride, &length)| {
+            if length == 1 {
+                Ok(0)
+            } else {
+                stride?.extract()
+            }
+        })
+        .collect::<PyResult<_>>()?;
+    Ok((offset.extract()?, shape, strides))
 }
 
 impl Part<'_> {
     fn into_shard(self, item_size: usize) -> PyResult<Shard> {
         match self {
-            Self::Mapped(mapping, offset, shape, strides) => Ok(Shard::mapped(
-                mapping.get().0.clone(),
-                offset,
-                &shape,
-                &strides,
-                item_size,
-            )?),
+            Self::Mapped(mapping, offset, shape, strides) => {
+                let mapping = mapping.get().0.clone();
+                let Ok((offset, shape, strides)) = extract_layout(&offset, &shape, &strides) else {
+                    let cause = format!("the shape {shape} is too large for an array");
+                    return Err(Error::Value(cause).in_file(mapping.path()).into());
+                };
+                Ok(Shard::mapped(mapping, offset, &shape, &strides, item_size)?)
+            }
             Self::Borrowed(array, in_file) => {
                 if array.ndim() == 0 || array.dtype().itemsize() != item_size {
                     return Err(PyValueError::new_err("the array does not fit the table"));
@@ -88,7 +116,7 @@ impl PyTable {
     #[new]
     fn new(
         parts: Vec<Part<'_>>,
-        row_shape: Vec<usize>,
+        row_shape: &Bound<'_, PyAny>,
         item_size: usize,
         swaps: Vec<(usize, usize)>,
         types: Vec<String>,
@@ -105,7 +133,11 @@ impl PyTable {
                 .map(|name| Scalar::parse(name))
                 .collect::<Result<_, _>>()?,
         };
-        Ok(Self(Arc::new(Table::new(shards, row_shape, conversion)?)))
+        Ok(Self(Arc::new(Table::new(
+            shards,
+            row_shape.extract()?,
+            conversion,
+        )?)))
     }
 }
 

@@ -1,15 +1,15 @@
 //! Stacking and padding of samples that already lie in memory.
 
+mod mismatch;
 mod pad;
-mod problem;
 mod stack;
 
+pub use mismatch::Mismatch;
 pub use pad::{Padding, pad};
-pub use problem::Problem;
 pub use stack::stack;
 
-use crate::error::Result;
-use crate::runtime::{Block, Resources, SHARE_BYTES};
+use crate::error::{Error, Result};
+use crate::runtime::{Block, Resources, SHARE_BYTES, catch_bus_error};
 
 /// One field of a batch.
 pub enum Output {
@@ -21,12 +21,12 @@ pub enum Output {
 
 /// One sample, C-contiguous.
 #[derive(Clone, Copy)]
-pub struct Piece<'a> {
+pub struct SampleView<'a> {
     pub shape: &'a [usize],
     pub bytes: &'a [u8],
 }
 
-impl<'a> Piece<'a> {
+impl<'a> SampleView<'a> {
     pub fn of(block: &'a Block) -> Self {
         Self {
             shape: &block.shape,
@@ -35,22 +35,28 @@ impl<'a> Piece<'a> {
     }
 }
 
-/// Calls `place` with each piece and its slot of `block`, on several threads if that pays.
+/// Calls `place` with each view and its slot of `block`, on several threads if that pays.
+/// `place` must own nothing that has a destructor: see `catch_bus_error`.
 fn fill_slots(
     block: &mut Block,
-    pieces: &[Piece<'_>],
+    views: &[SampleView<'_>],
     resources: &Resources,
-    place: impl Fn(&Piece<'_>, &mut [u8]) + Sync,
+    place: impl Fn(&SampleView<'_>, &mut [u8]) + Sync,
 ) -> Result<()> {
-    let slot_bytes = (block.buffer.len() / pieces.len()).max(1);
+    let slot_bytes = (block.buffer.len() / views.len()).max(1);
     let per_share = SHARE_BYTES.div_ceil(slot_bytes);
-    let shares = pieces
+    let shares = views
         .chunks(per_share)
         .zip(block.buffer.chunks_mut(per_share * slot_bytes));
-    resources.threads.share(shares, |(pieces, slots)| {
-        for (piece, slot) in pieces.iter().zip(slots.chunks_exact_mut(slot_bytes)) {
-            place(piece, slot);
-        }
-        Ok(())
+    resources.threads.share(shares, |(views, slots)| {
+        let fill = || {
+            for (view, slot) in views.iter().zip(slots.chunks_exact_mut(slot_bytes)) {
+                place(view, slot);
+            }
+        };
+        // A sample that Python code made may be a view of a mapped file.
+        #[allow(unsafe_code)]
+        // SAFETY: `place` only copies between slices.
+        unsafe { catch_bus_error(fill) }.ok_or(Error::Rewritten)
     })
 }

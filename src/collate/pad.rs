@@ -1,7 +1,7 @@
 //! Samples that differ along some axes, filled up to one shape.
 
 use super::Output;
-use super::{Piece, Problem, fill_slots};
+use super::{Mismatch, SampleView, fill_slots};
 use crate::error::{Error, Result};
 use crate::runtime::{Block, Resources};
 
@@ -21,12 +21,12 @@ impl Padding {
     pub fn fit(
         &self,
         lengths: impl Iterator<Item = usize>,
-    ) -> Result<(Vec<usize>, usize), Problem> {
+    ) -> Result<(Vec<usize>, usize), Mismatch> {
         let limit = self.max_length.unwrap_or(usize::MAX);
         let mut kept: Vec<usize> = lengths.collect();
         for (slot, length) in kept.iter_mut().enumerate() {
             if *length > limit && !self.truncate {
-                return Err(Problem::TooLong {
+                return Err(Mismatch::TooLong {
                     slot,
                     length: *length,
                     limit,
@@ -35,7 +35,9 @@ impl Padding {
             *length = limit.min(*length);
         }
         let longest = kept.iter().copied().max().unwrap_or(0);
-        Ok((kept, longest.next_multiple_of(self.multiple_of).min(limit)))
+        // A width that overflows is refused when its batch is allocated.
+        let width = longest.checked_next_multiple_of(self.multiple_of.max(1));
+        Ok((kept, width.unwrap_or(usize::MAX).min(limit)))
     }
 
     /// Pads all of `slot` but the `bytes` where the sample goes, and returns those.
@@ -85,22 +87,21 @@ impl Padding {
     }
 }
 
-/// `pieces` is not empty.
+/// `views` is not empty.
 pub fn pad(
-    pieces: &[Piece<'_>],
+    views: &[SampleView<'_>],
     padding: &Padding,
     resources: &Resources,
-    explain: impl Fn(Problem) -> Error,
+    explain: impl Fn(Mismatch) -> Error,
 ) -> Result<Output> {
-    let (first, axes) = (pieces[0].shape, &padding.axes);
-    let differs = |piece: &Piece<'_>| {
-        piece.shape.len() != first.len()
-            || (0..first.len())
-                .any(|axis| piece.shape[axis] != first[axis] && !axes.contains(&axis))
+    let (first, axes) = (views[0].shape, &padding.axes);
+    let differs = |view: &SampleView<'_>| {
+        view.shape.len() != first.len()
+            || (0..first.len()).any(|axis| view.shape[axis] != first[axis] && !axes.contains(&axis))
     };
-    if let Some(slot) = pieces.iter().position(differs) {
-        let shapes = (first.to_vec(), pieces[slot].shape.to_vec());
-        return Err(explain(Problem::Unequal {
+    if let Some(slot) = views.iter().position(differs) {
+        let shapes = (first.to_vec(), views[slot].shape.to_vec());
+        return Err(explain(Mismatch::Unequal {
             slot,
             shapes,
             padded: true,
@@ -108,10 +109,10 @@ pub fn pad(
     }
 
     let mut room = first.to_vec();
-    let mut lengths = vec![0; pieces.len() * axes.len()];
+    let mut lengths = vec![0; views.len() * axes.len()];
     for (number, &axis) in axes.iter().enumerate() {
         let (kept, width) = padding
-            .fit(pieces.iter().map(|piece| piece.shape[axis]))
+            .fit(views.iter().map(|view| view.shape[axis]))
             .map_err(&explain)?;
         room[axis] = width;
         for (slot, length) in kept.into_iter().enumerate() {
@@ -120,12 +121,12 @@ pub fn pad(
     }
     let mut block = Block::for_batch(
         &*resources.allocator,
-        pieces.len(),
+        views.len(),
         &room,
         padding.value.len(),
     )?;
-    fill_slots(&mut block, pieces, resources, |piece, slot| {
-        padding.place(piece.shape, piece.bytes, &room, slot);
+    fill_slots(&mut block, views, resources, |view, slot| {
+        padding.place(view.shape, view.bytes, &room, slot);
     })?;
     Ok(Output::Padded(block, lengths))
 }

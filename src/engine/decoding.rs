@@ -2,57 +2,71 @@
 
 use std::sync::OnceLock;
 
-use super::{Field, Layout, Route};
-use crate::collate::{self, Output, Piece, Problem};
-use crate::error::{Error, Result};
+use super::{Field, Layout};
+use crate::collate::{self, Mismatch, Output, SampleView};
+use crate::column::{Decode, FieldSinks, IndexMap};
+use crate::error::{Error, Result, printable};
 use crate::image::transform::Sink;
-use crate::image::{Apart, Decode};
-use crate::runtime::{Block, Buffer, Resources, SharedBuffer};
+use crate::runtime::{Block, Buffer, Resources, SharedBuffer, array_bytes};
 
 /// The batch buffer of a stacked field. The first sample to show its shape decides it.
 #[derive(Default)]
 pub struct Stack(OnceLock<Option<(Vec<usize>, SharedBuffer)>>);
 
-/// Gives a sample its slot of the stack if it fits there, and otherwise a block of its own.
-pub(super) struct Placement<'a> {
-    pub seat: Option<Seat<'a>>,
-    pub apart: Apart,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Seat<'a> {
-    pub stack: &'a Stack,
+/// Receives the fields of one sample from one column. Each goes straight to the sample's slot of its
+/// stack if it fits there, and otherwise to a block of its own.
+pub(super) struct SampleSinks<'a> {
+    pub column: &'a dyn Decode,
+    pub fields: &'a [Field],
+    /// The number of the column's first field among all of the batch.
+    pub first_field: usize,
+    /// Those of all fields, or none if the sample must not use them.
+    pub stacks: &'a [Stack],
     pub slot: usize,
     pub slots: usize,
     pub resources: &'a Resources,
+    /// The sample's own blocks, with the numbers of their fields.
+    pub blocks: &'a mut Vec<(usize, Block)>,
+    /// The column's field that is being written, and how many have been.
+    pub current: usize,
+    pub filled: usize,
 }
 
-impl Sink for Placement<'_> {
+impl FieldSinks for SampleSinks<'_> {
+    fn field(&mut self, field: usize) -> &mut dyn Sink {
+        self.current = field;
+        self
+    }
+}
+
+impl Sink for SampleSinks<'_> {
     fn slot(&mut self, shape: &[usize]) -> Result<&mut [u8]> {
-        let bytes = self.apart.bytes_of(shape);
-        if let Some(Seat {
-            stack,
-            slot,
-            slots,
-            resources,
-        }) = self.seat
+        let (number, item_size) = (
+            self.first_field + self.current,
+            self.column.item_size(self.current),
+        );
+        self.filled += 1;
+        if let (Layout::Stack, Some(stack)) =
+            (&self.fields[self.current].layout, self.stacks.get(number))
         {
             // One huge picture among small ones should end in the error about their sizes.
             let make = || {
-                Some((
-                    shape.to_vec(),
-                    SharedBuffer::new(&*resources.allocator, slots, bytes).ok()?,
-                ))
+                let bytes = array_bytes(shape, item_size)?;
+                let buffer = SharedBuffer::new(&*self.resources.allocator, self.slots, bytes);
+                Some((shape.to_vec(), buffer.ok()?))
             };
             if let Some((stacked_shape, slots)) = stack.0.get_or_init(make)
                 && stacked_shape == shape
             {
                 return slots
-                    .claim(slot)
+                    .claim(self.slot)
                     .ok_or_else(|| Error::Runtime("a slot was filled twice".into()));
             }
         }
-        self.apart.slot(shape)
+        let at = self.blocks.len();
+        self.blocks
+            .push((number, Block::on_heap(shape.to_vec(), item_size)?));
+        Ok(&mut self.blocks[at].1.buffer)
     }
 }
 
@@ -65,7 +79,8 @@ pub struct Placed {
 
 pub fn assemble(
     field: &Field,
-    route: &Route<dyn Decode>,
+    map: &IndexMap<dyn Decode>,
+    item_size: usize,
     stack: Stack,
     samples: Vec<Placed>,
     slots: usize,
@@ -83,35 +98,34 @@ pub fn assemble(
     }
 
     let slot_bytes = stacked.len() / slots;
-    let in_stack = |slot: usize| Piece {
+    let in_stack = |slot: usize| SampleView {
         shape: &shape,
         bytes: &stacked[slot * slot_bytes..][..slot_bytes],
     };
-    let pieces: Vec<_> = (samples.iter())
+    let views: Vec<_> = (samples.iter())
         .map(|sample| {
             sample
                 .own
                 .as_ref()
-                .map_or_else(|| in_stack(sample.slot), Piece::of)
+                .map_or_else(|| in_stack(sample.slot), SampleView::of)
         })
         .collect();
-    let explain = |problem: Problem| {
-        problem.explain(&field.name, |at| {
+    let explain = |mismatch: Mismatch| {
+        mismatch.explain(&field.name, |at| {
             let index = samples[at].index;
-            match route
+            match map
                 .resolve(index)
                 .ok()
                 .and_then(|(column, row)| column.file(row))
             {
-                Some(path) => format!("sample {index} ({})", path.display()),
+                Some(path) => format!("sample {index} ({})", printable(path)),
                 None => format!("sample {index}"),
             }
         })
     };
     match &field.layout {
-        Layout::Stack => collate::stack(&pieces, route.first().item_size(), resources, explain)
-            .map(Output::Stacked),
-        Layout::Pad(padding) => collate::pad(&pieces, padding, resources, explain),
+        Layout::Stack => collate::stack(&views, item_size, resources, explain).map(Output::Stacked),
+        Layout::Pad(padding) => collate::pad(&views, padding, resources, explain),
         Layout::Each => Ok(Output::Each(
             samples
                 .into_iter()

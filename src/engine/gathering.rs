@@ -1,10 +1,11 @@
 //! Fills one field of a batch from columns that are copied in bulk.
 
-use super::{Field, Layout, Route};
-use crate::array::{Gather, Slots, Span};
-use crate::collate::{self, Output, Piece, Problem};
+use super::{Field, Layout};
+use crate::collate::{self, Mismatch, Output, SampleView};
+use crate::column::{Gather, IndexMap, Slots};
 use crate::error::{Error, Result};
-use crate::runtime::{Block, Resources, SHARE_BYTES, bypasses_cache};
+use crate::runtime::{Block, Resources, SHARE_BYTES, bypasses_cache, installing_once};
+use crate::source::Span;
 
 /// Where a batch's samples are stored.
 struct Located<'a> {
@@ -15,15 +16,16 @@ struct Located<'a> {
 
 pub fn gather(
     field: &Field,
-    route: &Route<dyn Gather>,
+    map: &IndexMap<dyn Gather>,
     indices: &[i64],
     resources: &Resources,
 ) -> Result<Output> {
-    let mut samples = locate(route, indices)?;
-    let first = route.first();
+    let mut samples = installing_once(|| locate(map, indices))?;
+    let first = map.first();
     let step_bytes = first.step_bytes();
-    let explain =
-        |problem: Problem| problem.explain(&field.name, |slot| format!("sample {}", indices[slot]));
+    let explain = |mismatch: Mismatch| {
+        mismatch.explain(&field.name, |slot| format!("sample {}", indices[slot]))
+    };
     let block_of = |steps| {
         Block::for_batch(
             &*resources.allocator,
@@ -38,7 +40,7 @@ pub fn gather(
             let steps = samples.spans[0].len;
             if let Some(slot) = samples.spans.iter().position(|span| span.len != steps) {
                 let shapes = (first.shape(steps), first.shape(samples.spans[slot].len));
-                return Err(explain(Problem::Unequal {
+                return Err(explain(Mismatch::Unequal {
                     slot,
                     shapes,
                     padded: false,
@@ -59,12 +61,12 @@ pub fn gather(
                     span.len = length;
                     // The samples arrive from memory while the padding is written.
                     if let [column] = samples.columns[..] {
-                        column.announce(*span);
+                        column.prefetch(*span);
                     }
                     padding.surround(slot, length * step_bytes)
                 })
                 .collect();
-            samples.read_apart(&mut slots, resources)?;
+            samples.read_separate(&mut slots, resources)?;
             Ok(Output::Padded(
                 block,
                 lengths.into_iter().map(|length| length as i64).collect(),
@@ -72,24 +74,27 @@ pub fn gather(
         }
         Layout::Pad(padding) => {
             let blocks = samples.read_each(resources)?;
-            let pieces: Vec<_> = blocks.iter().map(Piece::of).collect();
-            collate::pad(&pieces, padding, resources, explain)
+            let views: Vec<_> = blocks.iter().map(SampleView::of).collect();
+            collate::pad(&views, padding, resources, explain)
         }
         Layout::Each => Ok(Output::Each(samples.read_each(resources)?)),
     }
 }
 
-fn locate<'a>(route: &'a Route<dyn Gather>, indices: &[i64]) -> Result<Located<'a>> {
-    let name_file = |error: Error| error.in_any_file(route.first().file());
+fn locate<'a>(map: &'a IndexMap<dyn Gather>, indices: &[i64]) -> Result<Located<'a>> {
+    let name_file = |error: Error| error.in_any_file(map.first().file());
     let mut spans = Vec::with_capacity(indices.len());
     let mut columns = Vec::new();
-    if let Some(rows) = route.rows_of_only_column(indices) {
-        columns.push(route.first());
+    if let Some(rows) = map.rows_of_only_column(indices) {
+        columns.push(map.first());
         let located = columns[0].locate(&rows.map_err(name_file)?, &mut spans);
-        located.map_err(|error| error.in_sample(indices[spans.len()]))?;
+        located.map_err(|error| match indices.get(spans.len()) {
+            Some(&index) => error.in_sample(index),
+            None => error,
+        })?;
     } else {
         for &index in indices {
-            let (column, row) = route.resolve(index).map_err(name_file)?;
+            let (column, row) = map.resolve(index).map_err(name_file)?;
             column
                 .locate(&[row], &mut spans)
                 .map_err(|error| error.in_sample(index))?;
@@ -106,13 +111,17 @@ fn per_share(count: usize, bytes: usize) -> usize {
 
 impl Located<'_> {
     fn read_each(&self, resources: &Resources) -> Result<Vec<Block>> {
-        let room = |&span| self.columns[0].room_for(span);
-        let mut blocks = self.spans.iter().map(room).collect::<Result<Vec<_>>>()?;
+        let allocate = |&span| self.columns[0].block_for(span);
+        let mut blocks = self
+            .spans
+            .iter()
+            .map(allocate)
+            .collect::<Result<Vec<_>>>()?;
         let mut slots: Vec<_> = blocks
             .iter_mut()
             .map(|block| &mut block.buffer[..])
             .collect();
-        self.read_apart(&mut slots, resources)?;
+        self.read_separate(&mut slots, resources)?;
         Ok(blocks)
     }
 
@@ -122,7 +131,7 @@ impl Located<'_> {
             return Ok(());
         }
         let [column] = self.columns[..] else {
-            return self.read_apart(
+            return self.read_separate(
                 &mut bytes.chunks_exact_mut(slot_bytes).collect::<Vec<_>>(),
                 resources,
             );
@@ -138,7 +147,7 @@ impl Located<'_> {
         })
     }
 
-    fn read_apart(&self, slots: &mut [&mut [u8]], resources: &Resources) -> Result<()> {
+    fn read_separate(&self, slots: &mut [&mut [u8]], resources: &Resources) -> Result<()> {
         let bytes = slots.iter().map(|slot| slot.len()).sum();
         if bytes == 0 {
             return Ok(());
@@ -150,7 +159,7 @@ impl Located<'_> {
                 .chunks(per_share)
                 .zip(slots.chunks_mut(per_share));
             return resources.threads.share(shares, |(spans, slots)| {
-                column.read(spans, Slots::Apart(slots))
+                column.read(spans, Slots::Separate(slots))
             });
         }
 
@@ -169,7 +178,7 @@ impl Located<'_> {
                             .iter_mut()
                             .map(|(slot, out)| (self.spans[*slot], &mut out[..]))
                             .unzip();
-                        column.read(&spans, Slots::Apart(&mut slots))
+                        column.read(&spans, Slots::Separate(&mut slots))
                     })
             })
     }

@@ -1,20 +1,19 @@
-//! One batch in the making.
+//! The work on one batch.
 //!
 //! Threads claim its decoded samples one at a time, and move on to the next job when none is left,
-//! so a slow picture holds up nobody. Whoever leaves last settles the bad samples and then gathers
-//! the other fields, which by then know who is in the batch.
+//! so a slow picture delays no other. The last thread to finish applies `on_error`, and then gathers
+//! the other fields for the samples that remain.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::SyncSender;
 use std::sync::{Arc, OnceLock};
 
-use super::decoding::{self, Placed, Placement, Seat, Stack};
+use super::decoding::{self, Placed, SampleSinks, Stack};
 use super::gathering::gather;
-use super::{Batch, Column, Engine, Failure, Layout, OnError, Plan, Request};
-use crate::array::arm_guard;
-use crate::error::{Error, Result, contain_panic};
-use crate::image::{Apart, Bench};
-use crate::runtime::{Block, Stage, StageTimes, Stats, Totals};
+use super::{Batch, Engine, Failure, OnError, Plan, PlannedColumn, Request};
+use crate::column::{Column, Workspace};
+use crate::error::{Error, Result, contain_panic, printable};
+use crate::runtime::{Block, Interrupt, Stage, StageTimes, Stats, Totals};
 use crate::sample::Stream;
 
 /// How many of the following samples are tried when a whole batch is bad.
@@ -28,6 +27,20 @@ pub(super) struct Context {
     pub cancelled: AtomicBool,
 }
 
+impl Context {
+    fn check_cancelled(&self) -> Result<()> {
+        if self.cancelled.load(Relaxed) {
+            return Err(Error::Runtime("the epoch was stopped".into()));
+        }
+        Ok(())
+    }
+
+    /// Whether `on_error` lets the batch go on after this error.
+    fn tolerates(&self, error: &Error) -> bool {
+        self.plan.on_error != OnError::Raise && error.is_bad_data()
+    }
+}
+
 /// Makes the batches of one plan, on any number of threads at once.
 #[derive(Clone)]
 pub struct Runner(pub(super) Arc<Context>);
@@ -36,12 +49,15 @@ impl Runner {
     pub fn new(plan: Plan, engine: Arc<Engine>) -> Self {
         if let Some(cache) = &engine.cache {
             let columns = plan
-                .fields
+                .columns
                 .iter()
-                .map(|field| &field.column)
+                .map(|planned| &planned.column)
                 .filter(|column| !column.recipes().is_empty());
             cache.begin_epoch(
-                columns.clone().map(Column::count).sum(),
+                columns
+                    .clone()
+                    .map(Column::count)
+                    .fold(0, usize::saturating_add),
                 columns.flat_map(Column::recipes).collect(),
             );
         }
@@ -54,8 +70,13 @@ impl Runner {
     }
 
     /// Makes one batch in the calling thread.
-    pub fn run(&self, request: Request) -> Result<Batch> {
-        Job::new(self.0.clone(), request).run()
+    pub fn run(&self, request: Request, interrupt: Interrupt<'_>) -> Result<Batch> {
+        Job::new(self.0.clone(), request).run(interrupt)
+    }
+
+    /// Called when a wait for a batch is given up, so that stuck threads cannot delay later epochs.
+    pub fn replace_threads(&self) {
+        self.0.engine.resources.threads.replace_pool();
     }
 
     pub fn cancel(&self) {
@@ -72,7 +93,7 @@ impl Runner {
     }
 }
 
-/// The blocks that a sample got for itself, with the numbers of their fields.
+/// A sample's fields that are not in their stacks, with their numbers.
 type Outcome = Result<Vec<(usize, Block)>, Box<Failure>>;
 
 pub(super) struct Job {
@@ -83,7 +104,7 @@ pub(super) struct Job {
     next_slot: AtomicUsize,
 }
 
-struct Kept {
+struct Decoded {
     index: i64,
     slot: usize,
     blocks: Vec<(usize, Block)>,
@@ -91,9 +112,8 @@ struct Kept {
 
 impl Job {
     pub fn new(context: Arc<Context>, request: Request) -> Self {
-        arm_guard();
         let (fields, slots) = if context.plan.decodes() {
-            (context.plan.fields.len(), request.indices.len())
+            (context.plan.field_count(), request.indices.len())
         } else {
             (0, 0)
         };
@@ -107,7 +127,7 @@ impl Job {
     }
 
     /// How many threads can work on it at once.
-    pub fn breadth(&self) -> usize {
+    pub fn parallelism(&self) -> usize {
         self.outcomes
             .len()
             .clamp(1, self.context.engine.resources.threads.count())
@@ -115,98 +135,147 @@ impl Job {
 
     /// One thread's part. The holder of the last reference finishes the batch and sends it.
     pub fn contribute(self: Arc<Self>, done: &SyncSender<Result<Batch>>) {
-        self.decode_unclaimed();
+        self.decode_unclaimed(&|| Ok(()));
         if let Some(job) = Arc::into_inner(self) {
-            job.conclude(done);
+            job.finish_and_send(done);
         }
     }
 
     /// What is left once all samples are decoded.
-    pub fn conclude(self, done: &SyncSender<Result<Batch>>) {
+    pub fn finish_and_send(self, done: &SyncSender<Result<Batch>>) {
         if !self.context.cancelled.load(Relaxed) {
             // Nobody listens if the iterator was dropped meanwhile.
-            let _ = done.try_send(self.finish());
+            let _ = done.try_send(self.finish(&|| Ok(())));
         }
     }
 
     /// The whole job, in this thread.
-    pub fn run(self) -> Result<Batch> {
-        self.decode_unclaimed();
-        self.finish()
+    pub fn run(self, interrupt: Interrupt<'_>) -> Result<Batch> {
+        self.decode_unclaimed(interrupt);
+        self.finish(interrupt)
     }
 
-    fn decode_unclaimed(&self) {
+    fn decode_unclaimed(&self, interrupt: Interrupt<'_>) {
         if self.outcomes.is_empty() {
             return;
         }
         let mut times = StageTimes::default();
         while !self.context.cancelled.load(Relaxed) {
             let slot = self.next_slot.fetch_add(1, Relaxed);
-            let Some(outcome) = self.outcomes.get(slot) else {
+            let Some(cell) = self.outcomes.get(slot) else {
                 break;
             };
-            let _ = outcome.set(self.decode(self.request.indices[slot], slot, true, &mut times));
+            if slot == 0 {
+                // A panic here must not reach rayon. The reads themselves report any trouble.
+                let _ = contain_panic(|| {
+                    self.read_ahead();
+                    Ok(())
+                });
+            }
+            let outcome = self.decode(
+                self.request.indices[slot],
+                slot,
+                &self.stacks,
+                &mut times,
+                interrupt,
+            );
+            if (outcome.as_ref()).is_err_and(|failure| !self.context.tolerates(&failure.error)) {
+                // The batch is lost, and a later sample might block. Earlier ones are claimed already.
+                self.next_slot.fetch_max(self.outcomes.len(), Relaxed);
+            }
+            let _ = cell.set(outcome);
         }
         self.context.stats.add(&times);
     }
 
-    fn decode(&self, index: i64, slot: usize, into_stack: bool, times: &mut StageTimes) -> Outcome {
-        let Context { plan, engine, .. } = &*self.context;
-        let mut blocks = Vec::new();
-        for (number, field) in plan.fields.iter().enumerate() {
-            let Column::Decoded(route) = &field.column else {
+    /// Tells each decoded column which of its rows the batch has.
+    fn read_ahead(&self) {
+        for planned in &self.context.plan.columns {
+            let Column::Decoded(map) = &planned.column else {
                 continue;
             };
-            let (column, row) = route.resolve(index).map_err(|error| Failure {
+            let resolve = |&index: &i64| map.resolve(index).ok();
+            let mut samples: Vec<_> = self.request.indices.iter().filter_map(resolve).collect();
+            samples.sort_by_key(|&(column, _)| std::ptr::from_ref(column).addr());
+            for group in samples.chunk_by(|a, b| std::ptr::addr_eq(a.0, b.0)) {
+                let rows: Vec<_> = group.iter().map(|&(_, row)| row).collect();
+                group[0].0.read_ahead(&rows);
+            }
+        }
+    }
+
+    /// Decodes a sample's fields: into `stacks` where they fit, and otherwise into blocks.
+    fn decode(
+        &self,
+        index: i64,
+        slot: usize,
+        stacks: &[Stack],
+        times: &mut StageTimes,
+        interrupt: Interrupt<'_>,
+    ) -> Outcome {
+        let Context { plan, engine, .. } = &*self.context;
+        let interrupt = &|| self.context.check_cancelled().and_then(|()| interrupt());
+        let position = self.request.position.wrapping_add(slot as u64);
+        let mut blocks = Vec::new();
+        for (first_field, PlannedColumn { column, fields }) in plan.numbered_columns() {
+            let Column::Decoded(map) = column else {
+                continue;
+            };
+            let (column, row) = map.resolve(index).map_err(|error| Failure {
                 index,
                 file: None,
                 error,
             })?;
-            let position = self.request.position + slot as u64;
-            let mut random =
-                Stream::keyed(&[plan.seed, plan.epoch, position, index as u64, number as u64]);
-            let mut placement = Placement {
-                seat: None,
-                apart: Apart::new(column.item_size()),
+            let key = [
+                plan.seed,
+                plan.epoch,
+                position,
+                index as u64,
+                first_field as u64,
+            ];
+            let mut sinks = SampleSinks {
+                column,
+                fields,
+                first_field,
+                stacks,
+                slot,
+                slots: self.outcomes.len(),
+                resources: &engine.resources,
+                blocks: &mut blocks,
+                current: 0,
+                filled: 0,
             };
-            if into_stack && matches!(field.layout, Layout::Stack) {
-                placement.seat = Some(Seat {
-                    stack: &self.stacks[number],
-                    slot,
-                    slots: self.outcomes.len(),
-                    resources: &engine.resources,
-                });
-            }
+            let workspace = Workspace {
+                times,
+                cache: engine.cache.as_deref(),
+                interrupt,
+            };
             contain_panic(|| {
-                column.decode(
-                    row,
-                    &mut random,
-                    &mut placement,
-                    Bench {
-                        times,
-                        cache: engine.cache.as_ref(),
-                    },
-                )
+                column.decode(row, &mut Stream::keyed(&key), &mut sinks, workspace)?;
+                // An unfilled slot would hand out the bytes of an earlier batch.
+                if sinks.filled != fields.len() {
+                    return Err(Error::Runtime("the column left a field unfilled".into()));
+                }
+                Ok(())
             })
             .map_err(|error| Failure {
                 index,
                 file: column.file(row),
                 error,
             })?;
-            blocks.extend(placement.apart.block.map(|block| (number, block)));
         }
         times.end_sample(index);
         Ok(blocks)
     }
 
-    fn finish(mut self) -> Result<Batch> {
+    fn finish(mut self, interrupt: Interrupt<'_>) -> Result<Batch> {
         contain_panic(|| {
             if self.request.indices.is_empty() {
                 return Err(Error::Index("cannot make a batch of no samples".into()));
             }
             let mut times = StageTimes::default();
             let mut failures = Vec::new();
-            let mut kept = self.settle(&mut failures, &mut times)?;
+            let mut kept = self.apply_on_error(&mut failures, &mut times, interrupt)?;
             if !failures.is_empty() {
                 self.request.indices = kept.iter().map(|sample| sample.index).collect();
             }
@@ -217,29 +286,26 @@ impl Job {
                 ..
             } = &*self.context;
             let indices = &self.request.indices;
-            let mut outputs = Vec::with_capacity(plan.fields.len());
-            for (number, field) in plan
-                .fields
-                .iter()
-                .enumerate()
-                .filter(|_| !indices.is_empty())
-            {
-                match &field.column {
-                    Column::Gathered(route) => {
-                        outputs.push(gather(field, route, indices, &engine.resources)?);
+            let mut outputs = Vec::with_capacity(plan.columns.len());
+            for (first_field, planned) in plan.numbered_columns().filter(|_| !indices.is_empty()) {
+                match &planned.column {
+                    Column::Gathered(map) => {
+                        outputs.push(gather(&planned.fields[0], map, indices, &engine.resources)?);
                         times.lap(Stage::Read);
                     }
-                    Column::Decoded(route) => {
-                        let samples = kept.iter_mut().map(|sample| sample.take(number)).collect();
-                        let stack = std::mem::take(&mut self.stacks[number]);
-                        outputs.push(decoding::assemble(
-                            field,
-                            route,
-                            stack,
-                            samples,
-                            self.outcomes.len(),
-                            &engine.resources,
-                        )?);
+                    Column::Decoded(map) => {
+                        for (at, field) in planned.fields.iter().enumerate() {
+                            let number = first_field + at;
+                            outputs.push(decoding::assemble(
+                                field,
+                                map,
+                                map.first().item_size(at),
+                                std::mem::take(&mut self.stacks[number]),
+                                kept.iter_mut().map(|sample| sample.take(number)).collect(),
+                                self.outcomes.len(),
+                                &engine.resources,
+                            )?);
+                        }
                         times.lap(Stage::Collate);
                     }
                 }
@@ -254,10 +320,15 @@ impl Job {
     }
 
     /// Applies `on_error`, and returns the decoded samples that make up the batch.
-    fn settle(&mut self, failures: &mut Vec<Failure>, times: &mut StageTimes) -> Result<Vec<Kept>> {
-        let on_error = self.context.plan.on_error;
-        let mut forgive = |failure: Box<Failure>| {
-            if on_error == OnError::Raise || !failure.error.is_bad_data() {
+    fn apply_on_error(
+        &mut self,
+        failures: &mut Vec<Failure>,
+        times: &mut StageTimes,
+        interrupt: Interrupt<'_>,
+    ) -> Result<Vec<Decoded>> {
+        let context = &*self.context;
+        let mut record = |failure: Box<Failure>| {
+            if !context.tolerates(&failure.error) {
                 return Err(failure
                     .error
                     .in_any_file(failure.file)
@@ -272,48 +343,49 @@ impl Job {
                 .take()
                 .ok_or_else(|| Error::Runtime("the epoch was stopped".into()))?
             {
-                Ok(blocks) => kept.push(Kept {
+                Ok(blocks) => kept.push(Decoded {
                     index: self.request.indices[slot],
                     slot,
                     blocks,
                 }),
                 Err(failure) => {
-                    forgive(failure)?;
+                    record(failure)?;
                     bad.push(slot);
                 }
             }
         }
-        if on_error == OnError::Replace {
+        if context.plan.on_error == OnError::Replace {
             let good: Vec<i64> = kept.iter().map(|sample| sample.index).collect();
             for (earlier, slot) in bad.into_iter().enumerate() {
                 kept.insert(
                     slot,
-                    self.replace(slot, &good, slot - earlier, &mut forgive, times)?,
+                    self.replace(slot, &good, slot - earlier, &mut record, times, interrupt)?,
                 );
             }
         }
         Ok(kept)
     }
 
-    /// Stand-ins come from the batch itself where they can, since other indices may belong to a
+    /// Replacements come from the batch itself where they can, since other indices may belong to a
     /// validation split. `good[next_good]` is the first good sample after the slot.
     fn replace(
         &self,
         slot: usize,
         good: &[i64],
         next_good: usize,
-        forgive: &mut impl FnMut(Box<Failure>) -> Result<()>,
+        record: &mut impl FnMut(Box<Failure>) -> Result<()>,
         times: &mut StageTimes,
-    ) -> Result<Kept> {
-        let count = self.context.plan.fields[0].column.count() as i64;
+        interrupt: Interrupt<'_>,
+    ) -> Result<Decoded> {
+        let count = self.context.plan.columns[0].column.count() as i128;
         let bad = self.request.indices[slot];
-        let mates = good[next_good..].iter().chain(&good[..next_good]).copied();
-        let following = (1..count).map(|step| (bad + step).rem_euclid(count));
+        let batch_mates = good[next_good..].iter().chain(&good[..next_good]).copied();
+        let following = (1..count).map(|step| (i128::from(bad) + step).rem_euclid(count) as i64);
         let mut last = String::new();
-        for index in mates.chain(following).take(MAX_REPLACEMENT_TRIES) {
-            match self.decode(index, slot, false, times) {
+        for index in batch_mates.chain(following).take(MAX_REPLACEMENT_TRIES) {
+            match self.decode(index, slot, &[], times, interrupt) {
                 Ok(blocks) => {
-                    return Ok(Kept {
+                    return Ok(Decoded {
                         index,
                         slot,
                         blocks,
@@ -323,9 +395,9 @@ impl Job {
                     let file = failure
                         .file
                         .as_ref()
-                        .map(|file| format!("{}: ", file.display()));
+                        .map(|file| format!("{}: ", printable(file)));
                     last = format!(", such as {}{}", file.unwrap_or_default(), failure.error);
-                    forgive(failure)?;
+                    record(failure)?;
                 }
             }
         }
@@ -336,7 +408,7 @@ impl Job {
     }
 }
 
-impl Kept {
+impl Decoded {
     fn take(&mut self, field: usize) -> Placed {
         let at = self.blocks.iter().position(|(number, _)| *number == field);
         Placed {

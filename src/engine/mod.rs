@@ -1,27 +1,25 @@
-//! Turns indices into batches: columns, jobs and ordered look-ahead.
+//! Turns indices into batches: jobs on threads, and ordered look-ahead.
 
-mod column;
 mod decoding;
 mod gathering;
 mod job;
-mod offers;
 mod plan;
 mod queue;
-mod route;
+mod small_copies;
+#[cfg(test)]
+mod tests;
 
-pub use column::Column;
 pub use job::Runner;
-pub use plan::{Batch, Failure, Field, Layout, OnError, Plan, Request};
+pub use plan::{Batch, Failure, Field, Layout, OnError, Plan, PlannedColumn, Request};
 pub use queue::Queue;
-pub use route::Route;
 
-use crate::image::Cache;
+use crate::cache::Cache;
 use crate::runtime::{BufferPool, Resources};
 
 /// What a loader keeps from one epoch to the next.
 pub struct Engine {
     pub resources: Resources,
-    pub cache: Option<Cache>,
+    pub cache: Option<Box<dyn Cache>>,
 }
 
 impl Drop for Engine {

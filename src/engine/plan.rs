@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use super::Column;
 use crate::collate::{Output, Padding};
+use crate::column::Column;
 use crate::error::Error;
+use crate::runtime::array_bytes;
 
-/// How the samples of one column become a field of the batch.
+/// How the samples become a field of the batch.
 pub enum Layout {
     Stack,
     Pad(Padding),
@@ -15,10 +16,15 @@ pub enum Layout {
 }
 
 pub struct Field {
-    pub column: Column,
     pub layout: Layout,
     /// How errors speak of the field.
     pub name: String,
+}
+
+/// A column, and a `Field` for each one that it fills.
+pub struct PlannedColumn {
+    pub column: Column,
+    pub fields: Vec<Field>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,7 +36,7 @@ pub enum OnError {
 
 /// One epoch's columns and settings.
 pub struct Plan {
-    pub fields: Vec<Field>,
+    pub columns: Vec<PlannedColumn>,
     pub on_error: OnError,
     pub seed: u64,
     pub epoch: u64,
@@ -38,28 +44,44 @@ pub struct Plan {
 
 impl Plan {
     pub fn decodes(&self) -> bool {
-        self.fields
+        (self.columns.iter()).any(|planned| matches!(planned.column, Column::Decoded(_)))
+    }
+
+    pub fn field_count(&self) -> usize {
+        self.columns
             .iter()
-            .any(|field| matches!(field.column, Column::Decoded(_)))
+            .map(|planned| planned.fields.len())
+            .sum()
+    }
+
+    /// Each column, after the number of its first field among all of the batch.
+    pub fn numbered_columns(&self) -> impl Iterator<Item = (usize, &PlannedColumn)> {
+        self.columns.iter().scan(0, |next, planned| {
+            let first = std::mem::replace(next, *next + planned.fields.len());
+            Some((first, planned))
+        })
     }
 
     /// The size of a typical sample, if it can be told without decoding one.
     pub fn sample_bytes(&self) -> Option<usize> {
-        let bytes = |field: &Field| match &field.column {
-            Column::Gathered(route) => {
-                let column = route.first();
-                let steps = (column.count() > 0)
-                    .then(|| column.span_of(0).ok())
-                    .flatten()?
-                    .len;
-                Some(steps * column.step_bytes())
+        let field_bytes = |column: &Column, field| match column {
+            Column::Gathered(map) => {
+                let column = map.first();
+                let span = (column.count() > 0).then(|| column.span_of(0))?.ok()?;
+                Some(span.len * column.step_bytes())
             }
-            Column::Decoded(route) => {
-                let column = route.first();
-                Some(column.fixed_shape()?.iter().product::<usize>() * column.item_size())
-            }
+            Column::Decoded(map) => array_bytes(
+                &map.first().fixed_shape(field)?,
+                map.first().item_size(field),
+            ),
         };
-        self.fields.iter().map(bytes).sum()
+        let mut total: usize = 0;
+        for PlannedColumn { column, fields } in &self.columns {
+            for field in 0..fields.len() {
+                total = total.saturating_add(field_bytes(column, field)?);
+            }
+        }
+        Some(total)
     }
 }
 

@@ -6,26 +6,27 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::time::Duration;
 
+use rayon::ThreadPool;
+
 use super::job::{Context, Job};
-use super::offers::{Offers, spin_for};
+use super::small_copies::{SmallCopies, spin_until};
 use super::{Batch, Request, Runner};
-use crate::array::arm_guard;
 use crate::error::{Error, Result};
 
 /// Look-ahead stops here, though one batch is always allowed.
 const MAX_BYTES_AHEAD: usize = 1 << 30;
-/// Until the first batch has shown how large samples are.
-const BLIND_DEPTH: usize = 2;
+/// The look-ahead until the first batch has shown how large samples are.
+const INITIAL_DEPTH: usize = 2;
 /// A copy up to this size ends too soon for anybody to miss Ctrl-C, so the caller may do it.
 const MAX_CALLER_BYTES: usize = 32 << 20;
 /// A larger copy is worth waking threads for, and they share it.
-const MAX_OFFERED_BYTES: usize = 1 << 20;
+const MAX_SMALL_COPY_BYTES: usize = 1 << 20;
 
 pub struct Queue {
     context: Arc<Context>,
     waiting: VecDeque<Request>,
     launched: VecDeque<Receiver<Result<Batch>>>,
-    offers: Option<Arc<Offers>>,
+    small_copies: Option<Arc<SmallCopies>>,
     /// How many batches may be made before they are asked for.
     depth: usize,
     sample_bytes: Option<usize>,
@@ -33,13 +34,12 @@ pub struct Queue {
 
 impl Queue {
     pub fn new(Runner(context): Runner, depth: usize) -> Self {
-        arm_guard();
         let sample_bytes = context.plan.sample_bytes();
         Self {
             context,
             waiting: VecDeque::new(),
             launched: VecDeque::new(),
-            offers: None,
+            small_copies: None,
             depth,
             sample_bytes,
         }
@@ -49,9 +49,9 @@ impl Queue {
         self.waiting.len() + self.launched.len()
     }
 
-    pub fn submit(&mut self, request: Request) -> Result<()> {
+    pub fn submit(&mut self, request: Request) {
         self.waiting.push_back(request);
-        self.top_up()
+        self.top_up();
     }
 
     /// The oldest batch, if it is ready.
@@ -75,17 +75,20 @@ impl Queue {
                 .pop_front()
                 .ok_or_else(|| Error::Runtime("no batch was asked for".into()))?;
             if self.is_copy_within(MAX_CALLER_BYTES, &request) {
-                return Job::new(self.context.clone(), request).run().map(Some);
+                return Job::new(self.context.clone(), request)
+                    .run(&|| Ok(()))
+                    .map(Some);
             }
-            self.launch(request)?;
+            let pool = self.context.engine.resources.threads.pool()?;
+            self.launch(request, &pool);
         }
         let oldest = &self.launched[0];
-        if let Some(offers) = &self.offers {
+        if let Some(small_copies) = &self.small_copies {
             let mut result = oldest.try_recv().ok();
-            while result.is_none() && offers.take_one() {
+            while result.is_none() && small_copies.run_one() {
                 result = oldest.try_recv().ok();
             }
-            if let Some(result) = result.or_else(|| spin_for(|| oldest.try_recv().ok())) {
+            if let Some(result) = result.or_else(|| spin_until(|| oldest.try_recv().ok())) {
                 return self.deliver(result);
             }
         }
@@ -107,7 +110,7 @@ impl Queue {
         {
             self.sample_bytes = Some(bytes);
         }
-        self.top_up()?;
+        self.top_up();
         result.map(Some)
     }
 
@@ -119,39 +122,40 @@ impl Queue {
         !self.context.plan.decodes() && self.bytes_of(request).is_some_and(|bytes| bytes <= limit)
     }
 
-    fn top_up(&mut self) -> Result<()> {
+    fn top_up(&mut self) {
         while let Some(request) = self.waiting.pop_front() {
             let affordable = self
                 .bytes_of(&request)
-                .map_or(BLIND_DEPTH, |bytes| MAX_BYTES_AHEAD / bytes.max(1));
-            if self.launched.len() >= self.depth.min(affordable.max(1)) {
+                .map_or(INITIAL_DEPTH, |bytes| MAX_BYTES_AHEAD / bytes.max(1));
+            let has_room = self.launched.len() < self.depth.min(affordable.max(1));
+            // If threads cannot be started, `wait` tries again and reports it in the batch's turn.
+            let threads = &self.context.engine.resources.threads;
+            let Some(Ok(pool)) = has_room.then(|| threads.pool()) else {
                 self.waiting.push_front(request);
                 break;
-            }
-            self.launch(request)?;
+            };
+            self.launch(request, &pool);
         }
-        Ok(())
     }
 
-    fn launch(&mut self, request: Request) -> Result<()> {
+    fn launch(&mut self, request: Request, pool: &ThreadPool) {
         let threads = &self.context.engine.resources.threads;
         let (done, result) = sync_channel(1);
-        let is_short = self.is_copy_within(MAX_OFFERED_BYTES, &request);
+        let is_short = self.is_copy_within(MAX_SMALL_COPY_BYTES, &request);
         let job = Job::new(self.context.clone(), request);
         if is_short {
-            self.offers
+            self.small_copies
                 .get_or_insert_default()
-                .add(job, done, threads)?;
+                .add(job, done, pool, threads.beside_caller());
         } else {
             // This thread keeps no reference, or it might be the last and the job never finish.
-            let (pool, breadth) = (threads.pool()?, job.breadth());
-            for job in std::iter::repeat_n(Arc::new(job), breadth) {
+            let parallelism = job.parallelism();
+            for job in std::iter::repeat_n(Arc::new(job), parallelism) {
                 let done = done.clone();
                 pool.spawn_fifo(move || job.contribute(&done));
             }
         }
         self.launched.push_back(result);
-        Ok(())
     }
 }
 
@@ -160,7 +164,7 @@ impl Drop for Queue {
         self.context.cancelled.store(true, Relaxed);
         // Closing a channel takes a lock that a thread of the parent may have held at the fork.
         if self.context.engine.resources.threads.is_inherited() {
-            std::mem::forget((std::mem::take(&mut self.launched), self.offers.take()));
+            std::mem::forget((std::mem::take(&mut self.launched), self.small_copies.take()));
         }
     }
 }

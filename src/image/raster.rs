@@ -1,6 +1,7 @@
 //! Interleaved pixels, and the contract between decoders and transforms.
 
 use crate::error::{Error, Result};
+use crate::runtime::try_with_capacity;
 
 /// The pixel formats, named as Pillow names them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -123,7 +124,19 @@ impl<'a> View<'a> {
     }
 
     pub fn to_raster(&self) -> Raster {
-        let mut data = Vec::with_capacity(self.size.area() * self.mode.pixel_bytes());
+        self.copy_into(Vec::with_capacity(
+            self.size.area() * self.mode.pixel_bytes(),
+        ))
+    }
+
+    /// As `to_raster`, with an error in place of an abort if memory is short.
+    pub fn try_to_raster(&self) -> Result<Raster> {
+        Ok(self.copy_into(try_with_capacity(
+            self.size.area() * self.mode.pixel_bytes(),
+        )?))
+    }
+
+    fn copy_into(&self, mut data: Vec<u8>) -> Raster {
         (0..self.size.height).for_each(|y| data.extend_from_slice(self.row(y)));
         Raster {
             data,

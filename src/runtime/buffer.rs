@@ -6,6 +6,7 @@
 use std::any::Any;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::array_bytes;
 use crate::error::{Error, Result};
 
 pub trait Allocator: Send + Sync {
@@ -70,6 +71,14 @@ pub struct Block {
 }
 
 impl Block {
+    pub fn on_heap(shape: Vec<usize>, item_size: usize) -> Result<Self> {
+        let bytes = array_bytes(&shape, item_size).ok_or(Error::Memory(usize::MAX))?;
+        Ok(Self {
+            buffer: Buffer::on_heap(bytes)?,
+            shape,
+        })
+    }
+
     /// Room for `count` samples of one shape.
     pub fn for_batch(
         allocator: &dyn Allocator,
@@ -78,9 +87,7 @@ impl Block {
         item_size: usize,
     ) -> Result<Self> {
         let shape = [&[count], sample].concat();
-        let bytes = shape
-            .iter()
-            .fold(item_size, |bytes, &length| bytes.saturating_mul(length));
+        let bytes = array_bytes(&shape, item_size).ok_or(Error::Memory(usize::MAX))?;
         Ok(Self {
             buffer: allocator.allocate(bytes)?,
             shape,

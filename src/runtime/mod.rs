@@ -1,6 +1,9 @@
-//! What all other parts run on: threads, buffers, copies and timing.
+//! What all other parts run on: threads, buffers, copies, dtype conversions and timing.
 
+mod allocation;
 mod buffer;
+mod bus_error;
+mod cast;
 mod copy;
 mod pages;
 mod pool;
@@ -8,20 +11,26 @@ mod process;
 mod stats;
 mod threads;
 
+pub use allocation::{array_bytes, require_memory, try_collect, try_resize, try_with_capacity};
 pub use buffer::{Allocator, Block, Buffer, SharedBuffer};
+pub use bus_error::{catch_bus_error, installing_once};
+pub use cast::{CastBuffers, Conversion, Scalar, nearest_half};
 pub use copy::{SHARE_BYTES, bypasses_cache, copy_sample, prefetch};
 pub use pages::{page_size, populate};
 pub use pool::BufferPool;
 pub use stats::{Stage, StageTimes, Stats, Totals};
 pub use threads::{Threads, usable_cores};
 
-/// What it takes to fill a batch.
+/// Called now and then during a long wait. An error, such as Ctrl-C, ends the wait.
+pub type Interrupt<'a> = &'a dyn Fn() -> crate::error::Result<()>;
+
+/// The threads and the memory with which batches are filled.
 pub struct Resources {
     pub threads: Threads,
     pub allocator: Box<dyn Allocator>,
 }
 
-/// Locks, also after a panic: that was reported as an error, and no guarded value is left half-made.
+/// Locks, ignoring poison: a panic is reported as an error, and leaves no locked value half-changed.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex
         .lock()

@@ -22,7 +22,7 @@ pub struct BufferPool {
 }
 
 /// Returns its memory to the pool when the batch's last view dies.
-struct Loan {
+struct PooledMemory {
     memory: Option<MmapMut>,
     idle: Weak<Mutex<VecDeque<MmapMut>>>,
     process: Process,
@@ -73,18 +73,18 @@ impl Allocator for BufferPool {
             .or_else(|| fresh(bytes))
             .ok_or(Error::Memory(bytes))?;
         let start = memory.as_mut_ptr();
-        let loan = Loan {
+        let owner = PooledMemory {
             memory: Some(memory),
             idle: Arc::downgrade(&self.idle),
             process: self.process,
         };
         #[allow(unsafe_code)]
-        // SAFETY: the loan owns the mapping, which is at least `bytes` long and does not move.
-        Ok(unsafe { Buffer::from_raw(start, bytes, Box::new(loan)) })
+        // SAFETY: the owner holds the mapping, which is at least `bytes` long and does not move.
+        Ok(unsafe { Buffer::from_raw(start, bytes, Box::new(owner)) })
     }
 }
 
-impl Drop for Loan {
+impl Drop for PooledMemory {
     fn drop(&mut self) {
         // In a forked child the lock may belong to a thread that no longer exists.
         if self.process.was_forked() {

@@ -1,6 +1,6 @@
 //! A rayon pool that starts on first use and is abandoned in a forked child.
 
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 
 pub struct Threads {
     count: usize,
-    pool: OnceLock<Result<ThreadPool, String>>,
+    pool: Mutex<Option<Arc<ThreadPool>>>,
     cores: OnceLock<usize>,
     process: Process,
 }
@@ -19,7 +19,7 @@ impl Threads {
     pub fn new(count: usize) -> Self {
         Self {
             count: count.max(1),
-            pool: OnceLock::new(),
+            pool: Mutex::default(),
             cores: OnceLock::new(),
             process: Process::current(),
         }
@@ -39,18 +39,26 @@ impl Threads {
         self.process.was_forked()
     }
 
-    pub fn pool(&self) -> Result<&ThreadPool> {
-        let built = self.pool.get_or_init(|| {
-            ThreadPoolBuilder::new()
-                .num_threads(self.count)
-                .thread_name(|number| format!("stoker-{number}"))
-                .start_handler(|_| yield_to_the_loop())
-                .build()
-                .map_err(|error| format!("cannot start {} threads: {error}", self.count))
-        });
-        built
-            .as_ref()
-            .map_err(|message| Error::Runtime(message.clone()))
+    pub fn pool(&self) -> Result<Arc<ThreadPool>> {
+        let mut pool = lock(&self.pool);
+        if let Some(pool) = &*pool {
+            return Ok(pool.clone());
+        }
+        let built = ThreadPoolBuilder::new()
+            .num_threads(self.count)
+            .thread_name(|number| format!("stoker-{number}"))
+            .start_handler(|_| lower_wakeup_priority())
+            .build()
+            .map_err(|error| {
+                Error::Runtime(format!("cannot start {} threads: {error}", self.count))
+            })?;
+        Ok(pool.insert(Arc::new(built)).clone())
+    }
+
+    /// Gives later work to new threads, because the present ones may be stuck in a read. Those
+    /// finish the work that they already have, and then end.
+    pub fn replace_pool(&self) {
+        lock(&self.pool).take();
     }
 
     /// Does `work` on every item, here and on idle threads. The earliest item's error wins.
@@ -88,7 +96,7 @@ pub fn usable_cores() -> usize {
 }
 
 /// Keeps a woken thread from taking the core of the training loop that woke it.
-fn yield_to_the_loop() {
+fn lower_wakeup_priority() {
     #[cfg(target_os = "linux")]
     #[allow(unsafe_code)]
     // SAFETY: both calls concern this thread alone, and all zeros is a valid `sched_param`.
@@ -103,7 +111,7 @@ impl Drop for Threads {
     fn drop(&mut self) {
         // Ending the pool takes locks that threads of the parent may have held at the fork.
         if self.is_inherited() {
-            std::mem::forget(self.pool.take());
+            std::mem::forget(std::mem::take(&mut self.pool));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Twister;
 use crate::error::{Error, Result};
-use crate::runtime::prefetch;
+use crate::runtime::{prefetch, try_with_capacity};
 
 /// From this length on, torch shuffles inside out, with 64-bit draws.
 const WIDE_SHUFFLE: usize = u32::MAX as usize / 20;
@@ -20,17 +20,12 @@ pub struct Permutation {
 impl Permutation {
     /// Leaves `twister` where torch's would be after the whole shuffle.
     pub fn new(len: usize, twister: &mut Twister) -> Result<Self> {
-        if len > u32::MAX as usize {
-            return Err(Error::Value(format!(
-                "cannot hold a permutation of {len} items: the limit is 2**32 - 1. \
-                 LazyShuffleSampler has none"
-            )));
-        }
+        check_length(len)?;
         let mut cells = bytemuck::allocation::try_zeroed_vec::<u32>(len)
             .map_err(|()| Error::Memory(4 * len))?;
         if len < WIDE_SHUFFLE {
             let own = Box::new(twister.clone());
-            Self::skip(len, twister);
+            Self::skip(len, twister)?;
             return Ok(Self {
                 cells,
                 twister: Some(own),
@@ -56,18 +51,21 @@ impl Permutation {
     }
 
     /// Moves `twister` past a permutation that nobody will read.
-    pub fn skip(len: usize, twister: &mut Twister) {
+    pub fn skip(len: usize, twister: &mut Twister) -> Result<()> {
+        check_length(len)?;
         twister.discard(if len < WIDE_SHUFFLE {
             len.saturating_sub(1)
         } else {
             2 * len
         });
+        Ok(())
     }
 
     /// The next `count` items, or those that are left.
-    pub fn take(&mut self, count: usize) -> Vec<i64> {
+    pub fn take(&mut self, count: usize) -> Result<Vec<i64>> {
         let len = self.cells.len();
         let wanted = self.taken..len.min(self.taken.saturating_add(count));
+        let mut items = try_with_capacity(wanted.len())?;
         self.taken = wanted.end;
         if let Some(twister) = &mut self.twister {
             let mut partners = [0; SWAP_GROUP];
@@ -82,10 +80,19 @@ impl Permutation {
                 }
             }
         }
-        wanted
-            .map(|i| i64::from(self.cells[i] ^ i as u32))
-            .collect()
+        items.extend(wanted.map(|i| i64::from(self.cells[i] ^ i as u32)));
+        Ok(items)
     }
+}
+
+fn check_length(len: usize) -> Result<()> {
+    if len > u32::MAX as usize {
+        return Err(Error::Value(format!(
+            "cannot hold a permutation of {len} items: the limit is 2**32 - 1. \
+             LazyShuffleSampler has none"
+        )));
+    }
+    Ok(())
 }
 
 fn swap(cells: &mut [u32], a: usize, b: usize) {
@@ -102,9 +109,10 @@ mod tests {
         for len in [0, 1, 2, 63, 64, 65, 1000] {
             let whole = Permutation::new(len, &mut Twister::new(3))
                 .unwrap()
-                .take(len);
+                .take(len)
+                .unwrap();
             let mut lazy = Permutation::new(len, &mut Twister::new(3)).unwrap();
-            let mut pieces: Vec<i64> = (0..=len / 7).flat_map(|_| lazy.take(7)).collect();
+            let mut pieces: Vec<i64> = (0..=len / 7).flat_map(|_| lazy.take(7).unwrap()).collect();
             assert_eq!(pieces, whole);
             pieces.sort_unstable();
             assert!(pieces.into_iter().eq(0..len as i64));

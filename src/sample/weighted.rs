@@ -2,6 +2,7 @@
 
 use super::Twister;
 use crate::error::{Error, Result};
+use crate::runtime::{try_collect, try_with_capacity};
 
 pub fn draw(
     weights: &[f64],
@@ -32,23 +33,21 @@ pub fn draw(
             "cannot draw {count} samples from {len} weights without replacement"
         )));
     }
-    Ok(race_exponentials(weights, count, twister))
+    race_exponentials(weights, count, twister)
 }
 
 fn search_running_sum(weights: &[f64], count: usize, twister: &mut Twister) -> Result<Vec<i64>> {
-    // The count is the user's, and a plain allocation that fails would end the process.
-    let mut drawn = Vec::new();
-    drawn
-        .try_reserve_exact(count)
-        .map_err(|_| Error::Memory(count.saturating_mul(8)))?;
+    let mut drawn = try_with_capacity(count)?;
     let mut total = 0.0;
-    let mut shares: Vec<f64> = weights
-        .iter()
-        .map(|weight| {
-            total += weight;
-            total
-        })
-        .collect();
+    let mut shares = try_collect(weights.iter().map(|weight| {
+        total += weight;
+        total
+    }))?;
+    if !total.is_finite() {
+        return Err(Error::Runtime(
+            "the sum of the weights overflows: divide them by the largest".into(),
+        ));
+    }
     for share in &mut shares {
         *share /= total;
     }
@@ -61,15 +60,14 @@ fn search_running_sum(weights: &[f64], count: usize, twister: &mut Twister) -> R
     Ok(drawn)
 }
 
-fn race_exponentials(weights: &[f64], count: usize, twister: &mut Twister) -> Vec<i64> {
-    let mut scores: Vec<(f64, i64)> = (weights.iter().zip(0..))
-        .map(|(weight, index)| (weight / -(-twister.unit()).ln_1p(), index))
-        .collect();
+fn race_exponentials(weights: &[f64], count: usize, twister: &mut Twister) -> Result<Vec<i64>> {
+    let score = |(index, weight)| (weight / -(-twister.unit()).ln_1p(), index as i64);
+    let mut scores: Vec<(f64, i64)> = try_collect(weights.iter().copied().enumerate().map(score))?;
     let best_first = |a: &(f64, i64), b: &(f64, i64)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1));
     if count < scores.len() {
         scores.select_nth_unstable_by(count, best_first);
         scores.truncate(count);
     }
     scores.sort_unstable_by(best_first);
-    scores.into_iter().map(|(_, index)| index).collect()
+    try_collect(scores.into_iter().map(|(_, index)| index))
 }

@@ -2,19 +2,19 @@
 
 import argparse
 import contextlib
-import io
+import os
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
-from PIL import Image
 
 from stoker.cli import arguments as options
 from stoker.cli.files import BadFile, Folder, describe_bad_files, process_files, scan
 from stoker.cli.output import Exit, byte_size, counted, report
 from stoker.columns.decoding import make_decoder
+from stoker.columns.pillow_files import PictureFile, open_picture
 
 SUMMARY = "Decode every picture of a folder, and list bad files, classes, formats and sizes."
 EXAMPLES = """\
@@ -26,6 +26,19 @@ It changes nothing. The exit code is 1 if a file is bad or a class is empty.
 
 _FILES_PER_GROUP = 32
 _CLASSES_SHOWN = 30
+
+
+class _Report(TypedDict):
+    """What `--json` prints."""
+
+    folder: str
+    files: int
+    classes: dict[str, int]
+    empty_classes: list[str]
+    formats: dict[str, int]
+    sizes: dict[str, dict[str, int]]
+    bad_files: list[dict[str, str]]
+    warnings: list[str]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,12 +54,13 @@ def run(arguments: argparse.Namespace) -> Exit:
     return Exit.BAD_DATA if facts["bad_files"] or facts["empty_classes"] else Exit.DONE
 
 
-def _examine(folder: Folder, workers: int) -> dict[str, Any]:
+def _examine(folder: Folder, workers: int) -> _Report:
     decoder = make_decoder()
 
-    def measure(data: bytes) -> tuple[str, int, int, int]:
-        height, width, _ = decoder.decode(data).shape
-        return _format(data), width, height, len(data)
+    def measure(file: PictureFile) -> tuple[str, int, int, int]:
+        height, width, _ = decoder.decode(file).shape
+        size = len(file) if isinstance(file, bytes) else os.path.getsize(file)
+        return _format(file), width, height, size
 
     bad: list[BadFile] = []
     formats: Counter[str] = Counter()
@@ -74,15 +88,21 @@ def _examine(folder: Folder, workers: int) -> dict[str, Any]:
     }
 
 
-def _format(data: bytes) -> str:
+def _format(file: PictureFile) -> str:
+    if isinstance(file, bytes):
+        start = file
+    else:
+        with open(file, "rb") as opened:
+            start = opened.read(12)
     # Pillow holds the GIL while it reads a header, so the common formats are told without it.
-    if data.startswith(b"\xff\xd8"):
+    if start.startswith(b"\xff\xd8"):
         return "JPEG"
-    if data.startswith(b"\x89PNG"):
+    if start.startswith(b"\x89PNG"):
         return "PNG"
-    if data.startswith(b"WEBP", 8):
+    if start.startswith(b"WEBP", 8):
         return "WEBP"
-    return str(Image.open(io.BytesIO(data)).format)
+    with open_picture(file) as image:
+        return str(image.format)
 
 
 def _spread(values: Sequence[int]) -> dict[str, int]:
@@ -94,7 +114,7 @@ def _spread(values: Sequence[int]) -> dict[str, int]:
     }
 
 
-def _describe(facts: dict[str, Any]) -> Iterator[str]:
+def _describe(facts: _Report) -> Iterator[str]:
     classes = facts["classes"]
     files = counted(facts["files"], "file")
     yield f"{facts['folder']}: {files} in {counted(len(classes), 'class')}"

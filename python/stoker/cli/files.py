@@ -9,7 +9,10 @@ from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
+from stoker import _core
+from stoker._util.shortage import is_shortage
 from stoker.cli.output import counted, in_flags, progress
+from stoker.columns.pillow_files import PictureFile
 from stoker.datasets.listing import IMG_EXTENSIONS, Listing, class_names, list_files
 from stoker.datasets.packed import is_pack
 
@@ -56,10 +59,11 @@ def find_classes(root: str, skip_hidden: bool) -> list[str]:
 
 
 def process_files(
-    folder: Folder, work: Callable[[bytes], T], workers: int, group: int
+    folder: Folder, work: Callable[[PictureFile], T], workers: int, group: int
 ) -> Generator[T | BadFile, None, None]:
     """`work(contents)` for each file, in order. Close it to stop the threads.
 
+    A file above the read limit is passed as its path. A shortage is raised, and is no bad file.
     Each thread takes `group` files at a time, and is at most four groups ahead.
     """
     paths, stopped = folder.listing.paths, threading.Event()
@@ -68,6 +72,8 @@ def process_files(
         try:
             return work(_read(path))
         except OSError as error:
+            if is_shortage(error):
+                raise
             return BadFile(path, error.strerror or str(error))
 
     def process_group(start: int) -> list[T | BadFile]:
@@ -93,12 +99,13 @@ def describe_bad_files(bad: list[BadFile]) -> list[str]:
     return [heading, *(f"  {path}: {cause}" for path, cause in bad)]
 
 
-def _read(path: str) -> bytes:
+def _read(path: str) -> PictureFile:
     # Opening a named pipe would otherwise wait for a writer.
     with open(path, "rb", buffering=0, opener=_open_without_waiting) as file:
-        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode):
             raise OSError("not a regular file")
-        return file.readall()
+        return file.readall() if status.st_size <= _core.READ_LIMIT else path
 
 
 def _open_without_waiting(path: str, flags: int) -> int:

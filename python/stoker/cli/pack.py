@@ -5,14 +5,16 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
+from stoker import _core
 from stoker.cli import arguments as options
 from stoker.cli.files import BadFile, Folder, describe_bad_files, process_files, scan
 from stoker.cli.output import Exit, byte_size, counted, report, tell
 from stoker.cli.pack_writer import new_pack, new_path, refuse_existing
 from stoker.cli.shrink import shrink
 from stoker.columns.decoding import make_decoder
+from stoker.columns.pillow_files import PictureFile
 
 SUMMARY = "Pack a folder into a few .npy files, for file systems where small files are slow."
 EXAMPLES = """\
@@ -25,6 +27,19 @@ If a file is bad, nothing is written and the exit code is 1, unless --skip-bad i
 
 # Few, since the contents of every group that is ahead wait in memory.
 _FILES_PER_GROUP = 4
+# As in uncompressed 16-bit RGBA.
+_MAX_BYTES_PER_PIXEL = 8
+
+
+class _Report(TypedDict):
+    """What `--json` prints."""
+
+    out: str
+    written: bool
+    samples: int
+    bytes: int
+    shrunk: int
+    bad_files: list[dict[str, str]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -67,7 +82,7 @@ def run(arguments: argparse.Namespace) -> Exit:
     return Exit.DONE if facts["written"] else Exit.BAD_DATA
 
 
-def _pack(folder: Folder, destination: str, arguments: argparse.Namespace) -> dict[str, Any]:
+def _pack(folder: Folder, destination: str, arguments: argparse.Namespace) -> _Report:
     bad: list[BadFile] = []
     shrunk = 0
     root_length = len(os.path.join(folder.root, ""))
@@ -84,20 +99,22 @@ def _pack(folder: Folder, destination: str, arguments: argparse.Namespace) -> di
         written = writer.samples > 0 and (arguments.skip_bad or not bad)
         if written:
             writer.publish(max_side=arguments.max_side, classes=folder.classes)
-    totals = {"samples": writer.samples, "bytes": writer.picture_bytes, "shrunk": shrunk}
     return {
         "out": arguments.out,
         "written": written,
-        **(totals if written else dict.fromkeys(totals, 0)),
+        "samples": writer.samples if written else 0,
+        "bytes": writer.picture_bytes if written else 0,
+        "shrunk": shrunk if written else 0,
         "bad_files": [each._asdict() for each in bad],
     }
 
 
-def _preparation(arguments: argparse.Namespace) -> Callable[[bytes], tuple[bytes, bool]]:
+def _preparation(arguments: argparse.Namespace) -> Callable[[PictureFile], tuple[bytes, bool]]:
     """From a file's contents to what is stored, and whether that is a shrunk copy."""
     decoder = make_decoder()
 
-    def prepare(data: bytes) -> tuple[bytes, bool]:
+    def prepare(file: PictureFile) -> tuple[bytes, bool]:
+        data = file if isinstance(file, bytes) else _read_large(file, decoder)
         if arguments.max_side and (smaller := shrink(data, arguments.max_side, arguments.quality)):
             return smaller, True
         if not arguments.no_check:
@@ -107,7 +124,18 @@ def _preparation(arguments: argparse.Namespace) -> Callable[[bytes], tuple[bytes
     return prepare
 
 
-def _describe(facts: dict[str, Any]) -> Iterator[str]:
+def _read_large(path: str, decoder: _core.Decoder) -> bytes:
+    """Reads a file above the read limit if its picture accounts for its size."""
+    height, width, _ = decoder.decode(path).shape
+    if (size := os.path.getsize(path)) > _core.READ_LIMIT + _MAX_BYTES_PER_PIXEL * width * height:
+        raise OSError(
+            f"{byte_size(size)} is too much to pack for {width} x {height} pixels: save the "
+            "picture by itself"
+        )
+    return Path(path).read_bytes()
+
+
+def _describe(facts: _Report) -> Iterator[str]:
     bad = [BadFile(**each) for each in facts["bad_files"]]
     if bad:
         yield from describe_bad_files(bad)

@@ -4,7 +4,9 @@ import io
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image
+
+from stoker.columns.pillow_files import open_picture
 
 _FILTER = Image.Resampling.LANCZOS
 _ORIENTATION = ExifTags.Base.Orientation
@@ -12,15 +14,8 @@ _ORIENTATION = ExifTags.Base.Orientation
 
 def shrink(data: bytes, max_side: int, quality: int) -> bytes | None:
     """The file with its longer side at `max_side`, or None if it is no longer than that."""
-    try:
-        image = Image.open(io.BytesIO(data))
+    with open_picture(data, "shrink") as image:
         return _reencode(image, data, max_side, quality) if max(image.size) > max_side else None
-    except UnidentifiedImageError:
-        raise OSError("not a picture in any format that Pillow reads") from None
-    except MemoryError:
-        raise
-    except Exception as error:  # Pillow's plugins raise nearly any type over a broken file.
-        raise OSError(f"cannot shrink the picture: {str(error) or repr(error)}") from error
 
 
 def _reencode(image: Image.Image, data: bytes, max_side: int, quality: int) -> bytes:
@@ -48,7 +43,9 @@ def _fit(width: float, height: float, max_side: int) -> tuple[int, int]:
     return max(1, round(width * scale)), max(1, round(height * scale))
 
 
-def _resize(image: Image.Image, size: tuple[int, int], box: Any) -> Image.Image:
+def _resize(
+    image: Image.Image, size: tuple[int, int], box: tuple[float, float, float, float]
+) -> Image.Image:
     if image.mode.startswith("I"):
         deep = Image.fromarray(np.asarray(image, np.float32)).resize(size, _FILTER, box)
         return Image.fromarray(np.asarray(deep).round().clip(0, 65535).astype(np.uint16))

@@ -1,18 +1,20 @@
 """Encoded files to pixels: natively where that matches Pillow, and through Pillow otherwise."""
 
 import functools
-import io
 import os
 import sys
 import warnings
-from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps
 
 from stoker import _core
+from stoker._util.tensors import AnyArray
+from stoker._util.text import printable
+from stoker.columns.pillow_files import PictureFile, open_picture
 
+_Buffer = bytes | bytearray | memoryview | npt.NDArray[np.uint8]
 _DEEP_GRAY_MODES = ("I", "I;16", "I;16B", "I;16L", "I;16N")
 
 
@@ -24,31 +26,20 @@ def make_decoder(mode: str = "RGB", exif_orientation: bool = False) -> _core.Dec
     return _core.Decoder(mode, bool(exif_orientation), max_pixels, pillow_decode, _warn_of_clipping)
 
 
-def pillow_decode(data: bytes, mode: str, exif_orientation: bool) -> Image.Image:
-    """Decode a file with Pillow. Whatever is wrong with the file is raised as an `OSError`."""
-    try:
-        image: Image.Image = Image.open(io.BytesIO(data))
+def pillow_decode(file: PictureFile, mode: str, exif_orientation: bool) -> Image.Image:
+    """The core's fallback. Whatever is wrong with the file is raised as an `OSError`."""
+    with open_picture(file) as image:
         image.load()
         if exif_orientation:
             ImageOps.exif_transpose(image, in_place=True)
         return _convert(image, mode)
-    except UnidentifiedImageError:
-        cause = "not a picture in any format that Pillow reads" if data else "the file is empty"
-        raise OSError(cause) from None
-    except Image.DecompressionBombError as error:
-        advice = "To read it, raise PIL.Image.MAX_IMAGE_PIXELS, or set that to None."
-        raise OSError(f"{error} {advice}") from error
-    except (MemoryError, Warning):
-        raise
-    except Exception as error:  # Pillow's plugins raise nearly any type over a broken file.
-        raise OSError(f"cannot decode the picture: {str(error) or repr(error)}") from error
 
 
 def decode_image(
-    source: str | os.PathLike[str] | bytes | bytearray | memoryview | npt.NDArray[np.uint8],
+    source: str | os.PathLike[str] | _Buffer,
     mode: str = "RGB",
     exif_orientation: bool = False,
-) -> npt.NDArray[Any]:
+) -> AnyArray:
     """Decode one picture to the array that Pillow's `convert(mode)` would give.
 
     Args:
@@ -59,19 +50,28 @@ def decode_image(
 
     Raises:
         OSError: The file is missing, damaged, too large or no picture.
+        TypeError: `source` is neither a path nor bytes.
+        ValueError: `mode` is unknown, or the array is not a vector of bytes.
+
+    Example:
+        >>> decode_image(b"P5 3 1 255 abc", mode="L")
+        array([[97, 98, 99]], dtype=uint8)
     """
     decoder = make_decoder(mode, exif_orientation)
     if not isinstance(source, str | os.PathLike):
         return decoder.decode(_encoded_bytes(source))
-    with open(source, "rb") as file:
-        data = file.read()
+    path = os.fsdecode(source)
+    if "\0" in path:
+        raise ValueError(f"the path {path!r} has a null character")
     try:
-        return decoder.decode(data)
+        return decoder.decode(path)
     except OSError as error:
-        raise OSError(f"{os.fsdecode(source)}: {error}") from error.__cause__
+        if error.errno:
+            raise OSError(error.errno, error.strerror, os.fspath(source)) from None
+        raise OSError(f"{printable(path)}: {error}") from error.__cause__
 
 
-def _encoded_bytes(source: Any) -> bytes:
+def _encoded_bytes(source: _Buffer) -> bytes:
     if isinstance(source, bytes):
         return source
     expected = "source must be a path, bytes or a one-dimensional uint8 array of an encoded file"

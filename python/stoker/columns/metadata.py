@@ -1,6 +1,5 @@
 """PIL images with their file's EXIF data and colour profile, as torchvision's loader gives them."""
 
-import contextlib
 import os
 import struct
 
@@ -8,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from stoker._util.shortage import is_shortage
+from stoker.columns.pillow_files import open_picture
 from stoker.transforms.forms import picture_of
 
 _SHAPE = struct.Struct("=3I")
@@ -22,8 +23,12 @@ def picture_with_metadata(record: NDArray[np.uint8]) -> Image.Image:
     pixels = record[:length].reshape(height, width, channels)
     picture = picture_of(pixels[..., 0] if channels == 1 else pixels)
     path = os.fsdecode(record[length : -_SHAPE.size].tobytes())
-    # Broken metadata is no reason to refuse sound pixels.
-    with contextlib.suppress(Exception), Image.open(path, formats=_FORMATS) as file:
-        # The colour key is in terms of the stored pixels.
-        picture.info = {key: value for key, value in file.info.items() if key != "transparency"}
+    try:
+        with open_picture(path, formats=_FORMATS) as file:
+            # The colour key is in terms of the stored pixels.
+            picture.info = {key: value for key, value in file.info.items() if key != "transparency"}
+    except Exception as error:
+        # Broken metadata is no reason to refuse sound pixels.
+        if is_shortage(error):
+            raise
     return picture

@@ -6,7 +6,7 @@ mod parse;
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
-use super::doorway::detached;
+use super::gil::detached;
 use crate::error::{Error, Result, contain_panic};
 use crate::image::transform::{Pipeline, Sink, check_size};
 use crate::image::{Mode, Size, View};

@@ -104,17 +104,17 @@ impl<'py> Writer<'py> {
 
     fn array(&mut self, tag: u8, array: &Object<'py>) -> Option<()> {
         let array = Uniform::of(std::slice::from_ref(array))?;
-        let (dtype, piece) = (&array.dtype, &array.pieces()[0]);
+        let (dtype, view) = (&array.dtype, &array.views()[0]);
         let metadata = dtype.getattr(intern!(dtype.py(), "metadata")).ok()?;
         if !(b"biufc".contains(&dtype.kind()) && metadata.is_none()) {
             return None;
         }
-        self.head(tag, piece.shape.len() as u64)?;
-        for &extent in piece.shape {
+        self.head(tag, view.shape.len() as u64)?;
+        for &extent in view.shape {
             self.put(&(extent as u64).to_ne_bytes())?;
         }
-        self.head(dtype.char(), piece.bytes.len() as u64)?;
-        self.put(piece.bytes)
+        self.head(dtype.char(), view.bytes.len() as u64)?;
+        self.put(view.bytes)
     }
 }
 

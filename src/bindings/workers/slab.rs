@@ -47,13 +47,13 @@ fn lock(returned: &Mutex<Returned>) -> MutexGuard<'_, Returned> {
 }
 
 /// Lives as long as any view of a slab's array.
-struct Loan {
+struct SlabOwner {
     memory: Arc<Memory>,
     returns: Weak<Mutex<Returned>>,
     forks: usize,
 }
 
-impl Drop for Loan {
+impl Drop for SlabOwner {
     fn drop(&mut self) {
         let memory = &self.memory;
         memory.lent.store(false, SeqCst);
@@ -167,12 +167,12 @@ impl Slab {
         if bytes > self.size() || self.0.lent.swap(true, SeqCst) {
             return Err(PyValueError::new_err("the slab is too small or in use"));
         }
-        let loan = Loan {
+        let owner = SlabOwner {
             memory: self.0.clone(),
             returns: returns.map_or_else(Weak::new, |returns| Arc::downgrade(&returns.0)),
             forks: FORKS.load(SeqCst),
         };
-        self.view(py, bytes, Box::new(loan))
+        self.view(py, bytes, Box::new(owner))
     }
 
     /// The first bytes, whether or not they are lent, to copy them from.

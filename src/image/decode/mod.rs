@@ -10,6 +10,7 @@ mod png;
 mod webp;
 
 use std::panic::catch_unwind;
+use std::path::Path;
 use std::sync::Arc;
 
 pub use jpeg::{SeekIndex, has_simd as jpeg_has_simd};
@@ -26,6 +27,8 @@ pub struct Options {
     pub mode: Mode,
     pub exif_orientation: bool,
     pub max_pixels: usize,
+    /// Pillow's `LOAD_TRUNCATED_IMAGES`, as it was when the options were made.
+    pub load_truncated: bool,
 }
 
 impl Options {
@@ -52,24 +55,81 @@ impl Options {
     }
 }
 
+/// The most that a pixel takes in a file of a native format: uncompressed 16-bit RGBA.
+const MAX_STORED_PIXEL_BYTES: usize = 8;
+
+/// A picture's file.
+#[derive(Clone, Copy)]
+pub struct Encoded<'a> {
+    pub bytes: &'a [u8],
+    /// Set if `bytes` are only the start of a huge file. The fallback then reads from there.
+    pub whole_file: Option<&'a Path>,
+}
+
+impl<'a> Encoded<'a> {
+    pub fn whole(bytes: &'a [u8]) -> Self {
+        Self {
+            bytes,
+            whole_file: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Jpeg,
+    Png,
+    WebP,
+}
+
+impl Format {
+    /// `None` if no native decoder reads files that start so.
+    pub fn of(bytes: &[u8]) -> Option<Self> {
+        match bytes {
+            [0xFF, 0xD8, 0xFF, ..] => Some(Self::Jpeg),
+            [0x89, b'P', b'N', b'G', ..] => Some(Self::Png),
+            [b'R', b'I', b'F', b'F', ..] => Some(Self::WebP),
+            _ => None,
+        }
+    }
+}
+
+/// How many bytes the pixels can take in the file that begins with `start`. Zero unless that is the
+/// header of a picture which a native decoder would accept.
+pub fn max_pixel_data(start: &[u8], options: Options) -> usize {
+    let size = Format::of(start).and_then(|format| match format {
+        Format::Jpeg => jpeg::read_size(start),
+        Format::Png => png::read_size(start),
+        Format::WebP => webp::read_size(start),
+    });
+    size.filter(|&size| options.check_size(size).is_ok())
+        .map_or(0, |size| size.area().saturating_mul(MAX_STORED_PIXEL_BYTES))
+}
+
+/// What the fallback made of a file: upright, and in the mode asked for.
+pub struct FallbackPixels {
+    pub raster: Raster,
+    /// Whether `LOAD_TRUNCATED_IMAGES` was set meanwhile.
+    pub load_truncated: bool,
+}
+
 /// What decoding needs from Python. Called on any thread.
 pub trait Fallback: Send + Sync {
-    /// Decodes a whole file with Pillow, in the mode and orientation asked for, or refuses it.
-    fn decode(&self, bytes: &[u8], options: Options) -> Result<Raster>;
-    /// Hears that 16-bit gray values above 255 were clipped.
+    /// Decodes a whole file with Pillow, or refuses it.
+    fn decode(&self, file: Encoded<'_>, options: Options) -> Result<FallbackPixels>;
+    /// Reports that 16-bit gray values above 255 were clipped.
     fn clipped(&self);
 }
 
 enum Body<'a> {
     Coded(Box<Jpeg<'a>>),
     Decoded(Pixels),
-    /// From the fallback, so already upright and in the right mode.
-    Finished(Raster),
+    Fallback(FallbackPixels),
 }
 
 /// A picture whose header has been read.
 pub struct Picture<'a> {
-    bytes: &'a [u8],
+    file: Encoded<'a>,
     options: Options,
     fallback: &'a dyn Fallback,
     body: Body<'a>,
@@ -81,18 +141,18 @@ pub struct Picture<'a> {
 }
 
 pub fn open<'a>(
-    bytes: &'a [u8],
+    file: Encoded<'a>,
     options: Options,
     fallback: &'a dyn Fallback,
 ) -> Result<Picture<'a>> {
-    let (body, orientation) = match open_natively(bytes, options)? {
+    let (body, orientation) = match open_natively(file.bytes, options)? {
         Some(opened) => opened,
         None => (
-            Body::Finished(fallback.decode(bytes, options)?),
+            Body::Fallback(fallback.decode(file, options)?),
             Orientation::default(),
         ),
     };
-    Ok(Picture::new(bytes, options, fallback, body, orientation))
+    Ok(Picture::new(file, options, fallback, body, orientation))
 }
 
 /// A picture that is stored as pixels, which are converted to `options.mode` as Pillow would.
@@ -110,7 +170,7 @@ pub fn open_pixels<'a>(
     let mut pixels = Pixels::new(stored.size.whole(), layout)?;
     pixels.data.copy_from_slice(stored.data);
     Ok(Picture::new(
-        &[],
+        Encoded::whole(&[]),
         options,
         fallback,
         Body::Decoded(pixels),
@@ -119,14 +179,14 @@ pub fn open_pixels<'a>(
 }
 
 fn open_natively(bytes: &[u8], options: Options) -> Result<Option<(Body<'_>, Orientation)>> {
-    let decode = match bytes {
-        [0xFF, 0xD8, 0xFF, ..] => {
+    let decode = match Format::of(bytes) {
+        Some(Format::Jpeg) => {
             let opened = Jpeg::open(bytes, options)?;
             return Ok(opened.map(|(jpeg, orientation)| (Body::Coded(Box::new(jpeg)), orientation)));
         }
-        [0x89, b'P', b'N', b'G', ..] => png::decode,
-        [b'R', b'I', b'F', b'F', ..] => webp::decode,
-        _ => return Ok(None),
+        Some(Format::Png) => png::decode,
+        Some(Format::WebP) => webp::decode,
+        None => return Ok(None),
     };
     // A library that panics over a file has found it damaged.
     let decoded = catch_unwind(|| decode(bytes, options)).unwrap_or(Ok(None))?;
@@ -135,7 +195,7 @@ fn open_natively(bytes: &[u8], options: Options) -> Result<Option<(Body<'_>, Ori
 
 impl<'a> Picture<'a> {
     fn new(
-        bytes: &'a [u8],
+        file: Encoded<'a>,
         options: Options,
         fallback: &'a dyn Fallback,
         body: Body<'a>,
@@ -149,10 +209,10 @@ impl<'a> Picture<'a> {
                 }
                 pixels.area.size()
             }
-            Body::Finished(raster) => raster.size,
+            Body::Fallback(pixels) => pixels.raster.size,
         };
         Self {
-            bytes,
+            file,
             options,
             fallback,
             body,
@@ -175,14 +235,28 @@ impl<'a> Picture<'a> {
         self.seeker.take()?.into_extended()
     }
 
-    fn ask_fallback(&self) -> Result<Raster> {
-        let raster = self.fallback.decode(self.bytes, self.options)?;
-        if raster.size != self.size {
+    /// After `read`: whether the same options will always give these pixels. Those of a damaged
+    /// file will not, since `LOAD_TRUNCATED_IMAGES` may be switched off at any time.
+    ///
+    /// Pillow does not tell whether a file needed that flag. One of a native format is taken to have
+    /// needed it. Others are tied to the flag by the options.
+    pub fn is_repeatable(&self) -> bool {
+        match &self.body {
+            Body::Fallback(pixels) if pixels.load_truncated => {
+                self.options.load_truncated && Format::of(self.file.bytes).is_none()
+            }
+            _ => true,
+        }
+    }
+
+    fn ask_fallback(&self) -> Result<FallbackPixels> {
+        let pixels = self.fallback.decode(self.file, self.options)?;
+        if pixels.raster.size != self.size {
             return Err(Error::Data(
                 "the JPEG is damaged: its size is ambiguous".into(),
             ));
         }
-        Ok(raster)
+        Ok(pixels)
     }
 }
 
@@ -200,7 +274,7 @@ impl Source for Picture<'_> {
         if let Body::Coded(jpeg) = &mut self.body {
             self.body = match jpeg.read(stored, &mut self.seeker)? {
                 Some(pixels) => Body::Decoded(pixels),
-                None => Body::Finished(self.ask_fallback()?),
+                None => Body::Fallback(self.ask_fallback()?),
             };
         }
         match &self.body {
@@ -209,7 +283,7 @@ impl Source for Picture<'_> {
                 let view = pixels.view(stored, self.options.mode, &mut self.converted)?;
                 self.orientation.apply(view, &mut self.turned)
             }
-            Body::Finished(raster) => Ok(raster.view().crop(region)),
+            Body::Fallback(pixels) => Ok(pixels.raster.view().crop(region)),
         }
     }
 }

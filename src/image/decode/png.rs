@@ -9,9 +9,23 @@ use super::orientation::Orientation;
 use super::pixels::{Layout, Pixels};
 use crate::error::Result;
 use crate::image::{Mode, Size};
+use crate::runtime::require_memory;
 
 /// Chunks and text keys in which Pillow looks for an orientation.
 const ORIENTATION_SOURCES: [&[u8]; 3] = [b"eXIf", b"exif\0", b"XML:com.adobe.xmp\0"];
+
+/// The `png` crate aborts if it cannot allocate a few rows, which matters from this width on.
+const WIDE: usize = 1 << 14;
+const ROW_BUFFER_BYTES_PER_PIXEL: usize = 64;
+
+pub fn read_size(file: &[u8]) -> Option<Size> {
+    let mut decoder = Decoder::new(Cursor::new(file));
+    let header = decoder.read_header_info().ok()?;
+    Some(Size {
+        width: header.width as usize,
+        height: header.height as usize,
+    })
+}
 
 /// `None` for a file that is left to Pillow.
 pub fn decode(file: &[u8], options: Options) -> Result<Option<(Pixels, Orientation)>> {
@@ -63,6 +77,9 @@ pub fn decode(file: &[u8], options: Options) -> Result<Option<(Pixels, Orientati
         _ => return Ok(None),
     };
     let mut pixels = Pixels::new(size.whole(), layout)?;
+    if size.width >= WIDE {
+        require_memory(size.width.saturating_mul(ROW_BUFFER_BYTES_PER_PIXEL))?;
+    }
     let whole = reader.next_frame(&mut pixels.data).is_ok() && reader.finish().is_ok();
     Ok(whole.then(|| (pixels, Orientation::default())))
 }

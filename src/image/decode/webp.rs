@@ -12,6 +12,10 @@ use super::orientation::Orientation;
 use super::pixels::{Layout, Pixels};
 use crate::error::Result;
 use crate::image::Size;
+use crate::runtime::require_memory;
+
+/// What Pillow needs to decode a pixel: two canvases, libwebp's own buffer and a copy.
+const PILLOW_BYTES_PER_PIXEL: usize = 16;
 
 #[derive(Default)]
 struct Metadata<'a> {
@@ -19,16 +23,37 @@ struct Metadata<'a> {
     xmp: Option<&'a [u8]>,
 }
 
+pub fn read_size(file: &[u8]) -> Option<Size> {
+    read_features(file).as_ref().map(size_of_picture)
+}
+
+fn size_of_picture(features: &WebPBitstreamFeatures) -> Size {
+    Size {
+        width: features.width as usize,
+        height: features.height as usize,
+    }
+}
+
 /// `None` for a file that is left to Pillow.
 pub fn decode(file: &[u8], options: Options) -> Result<Option<(Pixels, Orientation)>> {
     let Some(features) = read_features(file) else {
         return Ok(None);
     };
-    let size = Size {
-        width: features.width as usize,
-        height: features.height as usize,
-    };
+    let size = size_of_picture(&features);
     options.check_size(size)?;
+    let decoded = decode_still(file, &features, options)?;
+    if decoded.is_none() {
+        // libwebp fails alike on damage and on a lack of memory, and so would Pillow.
+        require_memory(size.area().saturating_mul(PILLOW_BYTES_PER_PIXEL))?;
+    }
+    Ok(decoded)
+}
+
+fn decode_still(
+    file: &[u8],
+    features: &WebPBitstreamFeatures,
+    options: Options,
+) -> Result<Option<(Pixels, Orientation)>> {
     let Some(Metadata { exif, xmp }) = read_container(file).filter(|_| features.has_animation == 0)
     else {
         return Ok(None);
@@ -38,7 +63,7 @@ pub fn decode(file: &[u8], options: Options) -> Result<Option<(Pixels, Orientati
     };
     let has_alpha = features.has_alpha != 0;
     let mut pixels = Pixels::new(
-        size.whole(),
+        size_of_picture(features).whole(),
         if has_alpha { Layout::Rgba } else { Layout::Rgb },
     )?;
     let decode_into = if has_alpha {

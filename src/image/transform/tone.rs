@@ -1,7 +1,7 @@
 //! Changes to each value on its own, rounded at the same points as in torch.
 
-use crate::array::nearest_half;
 use crate::image::Mode;
+use crate::runtime::nearest_half;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dtype {

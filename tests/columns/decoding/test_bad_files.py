@@ -1,10 +1,14 @@
+import os
+import pathlib
 import random
 import struct
 
 import pytest
 from PIL import Image, ImageFile
 
+import stoker
 from stoker import _core
+from stoker._util.text import printable
 from stoker.columns.decoding import decode_image, make_decoder
 
 KINDS = [
@@ -140,3 +144,32 @@ def test_too_many_scans_are_refused_natively(referee, ending):
     last_scan = file[file.rindex(b"\xff\xda") :]
     with pytest.raises(OSError, match="limit of 500 scans"):
         native_only().decode(file + 500 * last_scan + ending)
+
+
+@pytest.mark.filterwarnings("ignore:.*skip")
+def test_names_are_escaped_in_messages_and_kept_elsewhere(tmp_path, referee):
+    name = os.fsdecode(b"a\x1b[2J\n\t\xff") + "\u202e\x85\U000e0001é猫e\u0301'\\.png"
+    bad, missing, small = (str(tmp_path / f"{start}{name}") for start in "bms")
+    pathlib.Path(bad).write_bytes(b"text")
+    pathlib.Path(small).write_bytes(referee.encode("PNG", referee.picture(3, 3)))
+    (large := tmp_path / "large.png").write_bytes(referee.encode("PNG"))
+
+    def load(*paths, **options):
+        list(loader := stoker.DataLoader(stoker.Images(paths), len(paths), **options))
+        return loader
+
+    for fail in (
+        lambda: load(bad),
+        lambda: load(bad, bad, on_error="replace"),
+        lambda: load(large, small),
+        lambda: stoker.Images([bad])[0],
+        lambda: decode_image(bad),
+    ):
+        with pytest.raises((OSError, RuntimeError)) as raised:
+            fail()
+        assert printable(name) in str(raised.value) and str(raised.value).isprintable()
+    for fail in (load, decode_image):
+        with pytest.raises(FileNotFoundError) as raised:
+            fail(missing)
+        assert raised.value.filename == missing and str(raised.value).isprintable()
+    assert [error.path for error in load(bad, large, on_error="skip").errors] == [bad]

@@ -56,7 +56,7 @@ enum { ROWS_AT_ONCE = 16, SMOOTHED_COEFFICIENTS = 10 };
 static void give_up(j_common_ptr info) { longjmp(((struct decoder *)info)->escape, 1); }
 
 /* Most warnings mean that libjpeg is guessing at pixels. These three do not. */
-static void hear_message(j_common_ptr info, int level) {
+static void on_message(j_common_ptr info, int level) {
   int code = info->err->msg_code;
   if (level < 0 && code != JWRN_EXTRANEOUS_DATA && code != JWRN_NOT_SEQUENTIAL &&
       code != JWRN_JFIF_MAJOR)
@@ -132,12 +132,14 @@ static int attempt(struct decoder *decoder) {
   return read_region(&decoder->info, decoder->job);
 }
 
+/* Returns 1 on success, -1 if memory ran out, and 0 if anything else is amiss. */
 int stoker_jpeg_decode(const struct job *job) {
   struct decoder decoder = {.job = job};
   decoder.info.err = jpeg_std_error(&decoder.errors);
   decoder.errors.error_exit = give_up;
-  decoder.errors.emit_message = hear_message;
+  decoder.errors.emit_message = on_message;
   int done = attempt(&decoder);
+  if (!done && decoder.errors.msg_code == JERR_OUT_OF_MEMORY) done = -1;
   jpeg_destroy_decompress(&decoder.info);
   return done;
 }

@@ -4,6 +4,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
+use std::io::ErrorKind;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::slice::from_raw_parts_mut;
 
@@ -15,6 +16,7 @@ use super::block::Block;
 #[cfg(target_arch = "x86_64")]
 use super::samples;
 use super::scan::Scan;
+use crate::error::Result;
 use crate::image::Rect;
 
 /// Fills some items from a context, and tells whether it could.
@@ -94,8 +96,13 @@ pub fn has_simd() -> bool {
     stoker_jpeg_has_simd() != 0
 }
 
-/// Decodes `region`, which starts on an MCU, into `pixels`. `None` if anything is amiss.
-pub fn decode(file: &[u8], feed: Feed<'_, '_>, region: Rect, pixels: &mut Pixels) -> Option<()> {
+/// Decodes `region`, which starts on an MCU, into `pixels`. `None` if the file is at fault.
+pub fn decode(
+    file: &[u8],
+    feed: Feed<'_, '_>,
+    region: Rect,
+    pixels: &mut Pixels,
+) -> Result<Option<()>> {
     let (channels, stride, out) = (pixels.layout.bytes(), pixels.stride(), &mut *pixels.data);
     assert!(region.width * channels <= stride && region.height * stride <= out.len());
     let mut job = Job {
@@ -131,7 +138,10 @@ pub fn decode(file: &[u8], feed: Feed<'_, '_>, region: Rect, pixels: &mut Pixels
         }
     }
     // SAFETY: the pointers outlive the call. The C side writes only rows of the size checked above.
-    (unsafe { stoker_jpeg_decode(&raw const job) } != 0).then_some(())
+    match unsafe { stoker_jpeg_decode(&raw const job) } {
+        -1 => Err(std::io::Error::new(ErrorKind::OutOfMemory, "libjpeg ran out of memory").into()),
+        status => Ok((status == 1).then_some(())),
+    }
 }
 
 /// # Safety

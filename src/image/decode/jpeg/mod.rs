@@ -78,7 +78,7 @@ impl<'a> Jpeg<'a> {
             return Ok(Some(pixels));
         }
         *seeker = None;
-        Ok(self.read_by_libjpeg(&mut pixels).map(|()| pixels))
+        Ok(self.read_by_libjpeg(&mut pixels)?.map(|()| pixels))
     }
 
     /// Room for the MCUs that the pixels of `region` depend on.
@@ -110,9 +110,12 @@ impl<'a> Jpeg<'a> {
             return Ok(None);
         }
         let mut buffer = Scratch::new(self.header.data.len() + unstuff::PADDING)?;
-        Ok(TABLES.with_borrow_mut(|tables| {
-            let stream = unstuff::unstuff(self.header.data, &mut buffer)?;
-            let mut scan = Scan::new(&self.header, stream, tables, seeker, pixels.area)?;
+        TABLES.with_borrow_mut(|tables| {
+            let scan = unstuff::unstuff(self.header.data, &mut buffer)
+                .and_then(|stream| Scan::new(&self.header, stream, tables, seeker, pixels.area));
+            let Some(mut scan) = scan else {
+                return Ok(None);
+            };
             let size = pixels.area.size();
             libjpeg::decode(
                 self.header.resized(size),
@@ -123,19 +126,23 @@ impl<'a> Jpeg<'a> {
                 size.whole(),
                 pixels,
             )
-        }))
+        })
     }
 
-    fn read_by_libjpeg(&self, pixels: &mut Pixels) -> Option<()> {
+    fn read_by_libjpeg(&self, pixels: &mut Pixels) -> Result<Option<()>> {
         // libjpeg stops at the last row asked for, so it would miss a break further down.
         let mut rest = Segments {
             rest: self.header.data,
         };
-        if self.header.single_scan && rest.next()?.marker != END_OF_IMAGE {
-            return None;
+        if self.header.single_scan && rest.next().is_none_or(|next| next.marker != END_OF_IMAGE) {
+            return Ok(None);
         }
         libjpeg::decode(self.file, Feed::File, pixels.area, pixels)
     }
+}
+
+pub fn read_size(file: &[u8]) -> Option<Size> {
+    Header::parse(file).map(|header| header.size())
 }
 
 /// Rounds `span` out to whole MCUs, so that upsampling treats it as it would in the whole picture.

@@ -107,7 +107,7 @@ fn cut(pixels: &Pixels, region: Rect) -> Raster {
 
 fn by_libjpeg(jpeg: &Jpeg<'_>, region: Rect) -> Option<Pixels> {
     let mut pixels = jpeg.canvas(region).unwrap();
-    jpeg.read_by_libjpeg(&mut pixels).map(|()| pixels)
+    jpeg.read_by_libjpeg(&mut pixels).unwrap().map(|()| pixels)
 }
 
 fn by_scan(

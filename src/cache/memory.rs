@@ -1,15 +1,14 @@
-//! One memory budget, spent on what saves most time in later epochs.
+//! The cache in this process's memory. Its budget goes to what saves most time in later epochs.
 //!
 //! A seek index saves about fifty times more for each byte than a photo's pixels, so room for every
 //! picture's index is set aside first and pixels get the rest. Nothing is evicted to make room: under
 //! a shuffle every entry is as likely to be needed as any other.
 
 use std::collections::HashMap;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 
-use super::Raster;
-use super::decode::SeekIndex;
+use super::{Cache, Cached, Key, Usage};
 use crate::runtime::lock;
 
 const SHARDS: usize = 64;
@@ -17,28 +16,13 @@ const SHARDS: usize = 64;
 const ENTRY_OVERHEAD: usize = 256;
 /// An index is at most this part of its file.
 const FILE_BYTES_PER_INDEX_BYTE: usize = 32;
-/// Pixels save about four times what an index does, so up to this size they are the better buy.
+/// Pixels save about four times what an index does, so up to this size they are preferred.
 const INDEXES_WORTH_OF_PIXELS: usize = 4;
-
-#[derive(Clone, Copy)]
-pub struct Key {
-    /// Which picture, and through which deterministic steps.
-    pub picture: u128,
-    pub recipe: u64,
-    /// Changes when the file does.
-    pub version: u64,
-}
-
-#[derive(Clone)]
-pub enum Held {
-    Index(Arc<SeekIndex>),
-    Pixels(Arc<Raster>),
-}
 
 struct Entry {
     recipe: u64,
     version: u64,
-    held: Held,
+    value: Cached,
 }
 
 #[derive(Default)]
@@ -48,7 +32,7 @@ struct Tier {
     hits: AtomicUsize,
 }
 
-pub struct Cache {
+pub struct MemoryCache {
     budget: usize,
     used: AtomicUsize,
     shards: Vec<Mutex<HashMap<u128, Entry>>>,
@@ -61,10 +45,7 @@ pub struct Cache {
     index_bytes_seen: AtomicUsize,
 }
 
-/// Bytes, entries and hits of the index tier and of the pixel tier, and the number of look-ups.
-pub type Usage = ([(usize, usize, usize); 2], usize);
-
-impl Held {
+impl Cached {
     fn tier(&self) -> usize {
         usize::from(matches!(self, Self::Pixels(_)))
     }
@@ -78,7 +59,7 @@ impl Held {
     }
 }
 
-impl Cache {
+impl MemoryCache {
     pub fn new(budget: usize) -> Self {
         Self {
             budget,
@@ -93,8 +74,24 @@ impl Cache {
         }
     }
 
-    /// Frees what was kept for transforms that are no longer in use.
-    pub fn begin_epoch(&self, pictures: usize, recipes: Vec<u64>) {
+    fn has_room(&self, bytes: usize) -> bool {
+        self.used.load(Relaxed).saturating_add(bytes) <= self.budget
+    }
+
+    fn shard(&self, key: Key) -> &Mutex<HashMap<u128, Entry>> {
+        &self.shards[key.picture as usize % SHARDS]
+    }
+
+    fn release(&self, value: &Cached) {
+        let tier = &self.tiers[value.tier()];
+        tier.bytes.fetch_sub(value.bytes(), Relaxed);
+        tier.entries.fetch_sub(1, Relaxed);
+        self.used.fetch_sub(value.bytes(), Relaxed);
+    }
+}
+
+impl Cache for MemoryCache {
+    fn begin_epoch(&self, pictures: usize, recipes: Vec<u64>) {
         self.pictures.store(pictures, Relaxed);
         let mut known = lock(&self.recipes);
         if known.iter().any(|recipe| !recipes.contains(recipe)) {
@@ -102,37 +99,36 @@ impl Cache {
                 for (_, stale) in
                     lock(shard).extract_if(|_, entry| !recipes.contains(&entry.recipe))
                 {
-                    self.release(&stale.held);
+                    self.release(&stale.value);
                 }
             }
         }
         *known = recipes;
     }
 
-    pub fn get(&self, key: Key) -> Option<Held> {
+    fn get(&self, key: Key) -> Option<Cached> {
         self.lookups.fetch_add(1, Relaxed);
         let mut shard = lock(self.shard(key));
         let entry = shard.get(&key.picture)?;
         if entry.version != key.version {
-            self.release(&shard.remove(&key.picture)?.held);
+            self.release(&shard.remove(&key.picture)?.value);
             return None;
         }
-        self.tiers[entry.held.tier()].hits.fetch_add(1, Relaxed);
-        Some(entry.held.clone())
+        self.tiers[entry.value.tier()].hits.fetch_add(1, Relaxed);
+        Some(entry.value.clone())
     }
 
-    /// Keeps `held` in place of what the picture had, if the budget allows.
-    pub fn put(&self, key: Key, held: Held) {
+    fn put(&self, key: Key, value: Cached) {
         let mut shard = lock(self.shard(key));
         let freed = shard
             .get(&key.picture)
-            .map_or(0, |entry| entry.held.bytes());
-        let bytes = held.bytes();
+            .map_or(0, |entry| entry.value.bytes());
+        let bytes = value.bytes();
         let spend = |used: usize| (used + bytes - freed <= self.budget).then_some(used + bytes);
         if self.used.fetch_update(Relaxed, Relaxed, spend).is_err() {
             return;
         }
-        let tier = &self.tiers[held.tier()];
+        let tier = &self.tiers[value.tier()];
         tier.bytes.fetch_add(bytes, Relaxed);
         tier.entries.fetch_add(1, Relaxed);
         if let Some(old) = shard.insert(
@@ -140,15 +136,15 @@ impl Cache {
             Entry {
                 recipe: key.recipe,
                 version: key.version,
-                held,
+                value,
             },
         ) {
-            self.release(&old.held);
+            self.release(&old.value);
         }
     }
 
-    /// Whether to keep a picture as `pixel_bytes` of pixels, leaving room for the others' indexes.
-    pub fn wants_pixels(&self, pixel_bytes: usize, file_bytes: usize, is_jpeg: bool) -> bool {
+    /// Leaves room for the other pictures' indexes.
+    fn wants_pixels(&self, pixel_bytes: usize, file_bytes: usize, is_jpeg: bool) -> bool {
         let index_bytes = if is_jpeg {
             index_estimate(file_bytes)
         } else {
@@ -163,17 +159,24 @@ impl Cache {
             .map(|tier| tier.entries.load(Relaxed))
             .sum();
         let others = self.pictures.load(Relaxed).saturating_sub(entries + 1);
-        let is_bargain = pixel_bytes <= INDEXES_WORTH_OF_PIXELS * mean_index;
+        let beats_index = pixel_bytes <= INDEXES_WORTH_OF_PIXELS * mean_index;
+        let reserved = if beats_index {
+            0
+        } else {
+            others.saturating_mul(mean_index)
+        };
         self.has_room(
-            pixel_bytes + ENTRY_OVERHEAD + if is_bargain { 0 } else { others * mean_index },
+            reserved
+                .saturating_add(pixel_bytes)
+                .saturating_add(ENTRY_OVERHEAD),
         )
     }
 
-    pub fn wants_index(&self, file_bytes: usize) -> bool {
+    fn wants_index(&self, file_bytes: usize) -> bool {
         self.has_room(index_estimate(file_bytes))
     }
 
-    pub fn usage(&self) -> Usage {
+    fn usage(&self) -> Usage {
         let read = |tier: &Tier| {
             (
                 tier.bytes.load(Relaxed),
@@ -185,21 +188,6 @@ impl Cache {
             self.tiers.each_ref().map(read),
             self.lookups.swap(0, Relaxed),
         )
-    }
-
-    fn has_room(&self, bytes: usize) -> bool {
-        self.used.load(Relaxed).saturating_add(bytes) <= self.budget
-    }
-
-    fn shard(&self, key: Key) -> &Mutex<HashMap<u128, Entry>> {
-        &self.shards[key.picture as usize % SHARDS]
-    }
-
-    fn release(&self, held: &Held) {
-        let tier = &self.tiers[held.tier()];
-        tier.bytes.fetch_sub(held.bytes(), Relaxed);
-        tier.entries.fetch_sub(1, Relaxed);
-        self.used.fetch_sub(held.bytes(), Relaxed);
     }
 }
 

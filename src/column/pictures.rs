@@ -7,20 +7,29 @@ use std::sync::{Arc, OnceLock};
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
-use super::cache::{Cache, Held, Key};
-use super::decode::{self, Fallback, Options};
-use super::origin::{Origin, file_version};
-use super::transform::{Pipeline, Sink};
-use super::{Bench, Decode, Mode, Raster, Rect, Size, Source, View};
+use super::{Decode, FieldSinks, Workspace};
+use crate::cache::{Cache, Cached, Key};
 use crate::error::{Error, Result};
-use crate::runtime::{Stage, StageTimes, populate};
+use crate::image::decode::{self, Encoded, Fallback, Format, Options, Picture};
+use crate::image::transform::{Pipeline, Sink};
+use crate::image::{Mode, Raster, Rect, Size, Source, View};
+use crate::runtime::{Interrupt, Stage, StageTimes, populate};
 use crate::sample::Stream;
+use crate::source::{ByteSource, Contents, ReadOptions};
 
 /// A read buffer above this size is not kept for the next picture.
 const MAX_KEPT_SCRATCH: usize = 8 << 20;
 
-pub struct Images {
-    origin: Origin,
+/// What the items of a byte source hold.
+#[derive(Clone, Copy)]
+pub enum PictureStorage {
+    Encoded,
+    Pixels(Size, Mode),
+}
+
+pub struct Pictures {
+    source: Arc<dyn ByteSource>,
+    storage: PictureStorage,
     options: Options,
     fallback: Arc<dyn Fallback>,
     pipeline: Pipeline,
@@ -36,15 +45,17 @@ struct Split {
     last_bytes: AtomicUsize,
 }
 
-impl Images {
+impl Pictures {
     pub fn new(
-        origin: Origin,
+        source: Arc<dyn ByteSource>,
+        storage: PictureStorage,
         options: Options,
         fallback: Arc<dyn Fallback>,
         pipeline: Pipeline,
     ) -> Self {
         Self {
-            origin,
+            source,
+            storage,
             options,
             fallback,
             pipeline,
@@ -65,16 +76,35 @@ impl Images {
         })
     }
 
-    fn decode_plainly(
+    fn read(&self, row: usize, bytes: &mut Vec<u8>, interrupt: Interrupt<'_>) -> Result<Contents> {
+        let extra_limit = &|start: &[u8]| decode::max_pixel_data(start, self.options);
+        self.source.read(
+            row,
+            bytes,
+            ReadOptions {
+                extra_limit,
+                interrupt,
+            },
+        )
+    }
+
+    fn open<'a>(&'a self, bytes: &'a [u8], contents: &'a Contents) -> Result<Picture<'a>> {
+        let whole_file = contents.whole_file.as_deref();
+        decode::open(Encoded { bytes, whole_file }, self.options, &*self.fallback)
+    }
+
+    fn decode_uncached(
         &self,
         row: usize,
         bytes: &mut Vec<u8>,
         random: &mut Stream,
         sink: &mut dyn Sink,
-        times: &mut StageTimes,
+        Workspace {
+            times, interrupt, ..
+        }: Workspace<'_>,
     ) -> Result<()> {
-        self.origin.read(row, bytes)?;
-        if let Origin::Pixels(_, size, mode) = self.origin {
+        let contents = self.read(row, bytes, interrupt)?;
+        if let PictureStorage::Pixels(size, mode) = self.storage {
             let mut pixels = View::packed(bytes, size, mode);
             if mode == self.options.mode {
                 return self.pipeline.run(&mut pixels, random, sink);
@@ -83,7 +113,7 @@ impl Images {
             return self.pipeline.run(converted, random, sink);
         }
         times.lap(Stage::Read);
-        let source = &mut decode::open(bytes, self.options, &*self.fallback)?;
+        let source = &mut self.open(bytes, &contents)?;
         self.pipeline
             .run(&mut Timed { source, times }, random, sink)
     }
@@ -92,81 +122,74 @@ impl Images {
         &self,
         row: usize,
         bytes: &mut Vec<u8>,
-        cache: &Cache,
+        cache: &dyn Cache,
         random: &mut Stream,
         sink: &mut dyn Sink,
-        times: &mut StageTimes,
+        Workspace {
+            times, interrupt, ..
+        }: Workspace<'_>,
     ) -> Result<()> {
         let split = self.split();
-        let key_of = |name: &[u8], version| Key {
-            picture: xxh3_128_with_seed(name, split.recipe),
-            recipe: split.recipe,
-            version,
-        };
-        let file = self.origin.resolved(row);
-        let key = if let Some(path) = &file {
-            key_of(path.as_os_str().as_encoded_bytes(), file_version(path)?)
+        let (mut key, contents) = if let Some(identity) = self.source.identity(row)? {
+            (split.key(&identity.name, identity.version), None)
         } else {
-            // An array can be edited without a trace, so its contents are the name.
-            self.origin.read(row, bytes)?;
-            key_of(bytes, 0)
+            let contents = self.read(row, bytes, interrupt)?;
+            (split.key(bytes, contents.version), Some(contents))
         };
-        let index = match cache.get(key) {
-            Some(Held::Pixels(raster)) => {
+        let mut index = match cache.get(key) {
+            Some(Cached::Pixels(raster)) => {
                 times.lap(Stage::Read);
                 return split.rest.run(&mut raster.view(), random, sink);
             }
-            Some(Held::Index(index)) => Some(index),
+            Some(Cached::Index(index)) => Some(index),
             None => None,
         };
-        if file.is_some() {
-            self.origin.read(row, bytes)?;
+        let contents = contents.map_or_else(|| self.read(row, bytes, interrupt), Ok)?;
+        // The name may have come to stand for another file since the look-up.
+        if contents.version != key.version {
+            (key.version, index) = (contents.version, None);
         }
         times.lap(Stage::Read);
 
-        let mut picture = decode::open(bytes, self.options, &*self.fallback)?;
-        if cache.wants_pixels(
-            split.guess_bytes(picture.size()),
-            bytes.len(),
-            bytes.starts_with(b"\xff\xd8"),
-        ) {
-            let mut kept = Kept(Raster {
+        let source = &mut self.open(bytes, &contents)?;
+        let is_jpeg = Format::of(bytes) == Some(Format::Jpeg);
+        if cache.wants_pixels(split.guess_bytes(source.size()), bytes.len(), is_jpeg) {
+            let mut head_output = RasterSink(Raster {
                 data: Vec::new(),
-                size: picture.size(),
+                size: source.size(),
                 mode: split.head.output_mode(),
             });
-            split.head.run(
-                &mut Timed {
-                    source: &mut picture,
-                    times,
-                },
-                random,
-                &mut kept,
-            )?;
-            split.last_bytes.store(kept.0.data.len(), Relaxed);
-            let raster = Arc::new(kept.0);
-            cache.put(key, Held::Pixels(raster.clone()));
+            split
+                .head
+                .run(&mut Timed { source, times }, random, &mut head_output)?;
+            split.last_bytes.store(head_output.0.data.len(), Relaxed);
+            let raster = Arc::new(head_output.0);
+            if source.is_repeatable() {
+                cache.put(key, Cached::Pixels(raster.clone()));
+            }
             return split.rest.run(&mut raster.view(), random, sink);
         }
         if index.is_some() || cache.wants_index(bytes.len()) {
-            picture.seek_with(index);
+            source.seek_with(index);
         }
-        self.pipeline.run(
-            &mut Timed {
-                source: &mut picture,
-                times,
-            },
-            random,
-            sink,
-        )?;
-        if let Some(index) = picture.take_index() {
-            cache.put(key, Held::Index(index));
+        self.pipeline
+            .run(&mut Timed { source, times }, random, sink)?;
+        if let Some(index) = source.take_index() {
+            cache.put(key, Cached::Index(index));
         }
         Ok(())
     }
 }
 
 impl Split {
+    fn key(&self, name: &[u8], version: u64) -> Key {
+        Key {
+            picture: xxh3_128_with_seed(name, self.recipe),
+            recipe: self.recipe,
+            version,
+        }
+    }
+
     fn guess_bytes(&self, size: Size) -> usize {
         match self.head.fixed_shape() {
             Some(shape) => shape.iter().product::<usize>() * self.head.item_size(),
@@ -176,35 +199,31 @@ impl Split {
     }
 }
 
-impl Decode for Images {
+impl Decode for Pictures {
     fn count(&self) -> usize {
-        self.origin.count()
+        self.source.count()
     }
 
-    fn item_size(&self) -> usize {
+    fn item_size(&self, _field: usize) -> usize {
         self.pipeline.item_size()
     }
 
-    fn fixed_shape(&self) -> Option<Vec<usize>> {
+    fn fixed_shape(&self, _field: usize) -> Option<Vec<usize>> {
         self.pipeline.fixed_shape()
-    }
-
-    fn recipe(&self) -> Option<u64> {
-        (!matches!(self.origin, Origin::Pixels(..))).then(|| self.split().recipe)
     }
 
     fn decode(
         &self,
         row: usize,
         random: &mut Stream,
-        sink: &mut dyn Sink,
-        bench: Bench<'_>,
+        sinks: &mut dyn FieldSinks,
+        workspace: Workspace<'_>,
     ) -> Result<()> {
         thread_local!(static SCRATCH: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
-        let mut bytes = SCRATCH.take();
-        let result = match bench.cache.filter(|_| self.recipe().is_some()) {
-            Some(cache) => self.decode_cached(row, &mut bytes, cache, random, sink, bench.times),
-            None => self.decode_plainly(row, &mut bytes, random, sink, bench.times),
+        let (mut bytes, sink) = (SCRATCH.take(), sinks.field(0));
+        let result = match workspace.cache.filter(|_| self.recipe().is_some()) {
+            Some(cache) => self.decode_cached(row, &mut bytes, cache, random, sink, workspace),
+            None => self.decode_uncached(row, &mut bytes, random, sink, workspace),
         };
         if bytes.capacity() <= MAX_KEPT_SCRATCH {
             SCRATCH.set(bytes);
@@ -212,19 +231,27 @@ impl Decode for Images {
         result
     }
 
-    fn file(&self, row: usize) -> Option<PathBuf> {
-        self.origin.file(row)
+    fn read_ahead(&self, rows: &[usize]) {
+        self.source.read_ahead(rows);
     }
 
-    fn resolved(&self, row: usize) -> Option<PathBuf> {
-        self.origin.resolved(row)
+    fn recipe(&self) -> Option<u64> {
+        matches!(self.storage, PictureStorage::Encoded).then(|| self.split().recipe)
+    }
+
+    fn file(&self, row: usize) -> Option<PathBuf> {
+        self.source.path(row)
+    }
+
+    fn resolved_file(&self, row: usize) -> Option<PathBuf> {
+        self.source.resolved_path(row)
     }
 }
 
 /// Receives the picture that is to be cached.
-struct Kept(Raster);
+struct RasterSink(Raster);
 
-impl Sink for Kept {
+impl Sink for RasterSink {
     fn slot(&mut self, shape: &[usize]) -> Result<&mut [u8]> {
         self.0.size = Size {
             width: shape[1],

@@ -4,13 +4,17 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
+use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use super::Mapping;
+use super::backing::Backing;
 use crate::error::{Error, Result};
+use crate::runtime::{array_bytes, catch_bus_error, page_size};
 
 pub enum Storage {
-    /// Whatever keeps the memory alive, and whether a file backs it.
+    /// Whatever keeps the memory alive, and whether reading ahead from a file may help.
     Borrowed(Box<dyn Any + Send + Sync>, bool),
     Mapped(Arc<Mapping>),
 }
@@ -25,6 +29,15 @@ pub struct Shard {
     /// How many bytes lie together in the order of the output.
     run: usize,
     row_bytes: usize,
+    /// Set if the memory is, or may be, a file that somebody else mapped.
+    foreign_end: Option<ForeignEnd>,
+}
+
+/// The last byte of an array in a foreign mapping. It tells whether the file was cut short.
+struct ForeignEnd {
+    address: *const u8,
+    page_start: usize,
+    backing: Backing,
 }
 
 // SAFETY: the memory is only read, and `storage` keeps it alive.
@@ -35,7 +48,7 @@ unsafe impl Sync for Shard {}
 impl Shard {
     /// # Safety
     /// Every item that `shape` and `strides` reach from `origin` is readable while `storage` lives.
-    /// `shape` has at least one axis.
+    /// `shape` has at least one axis, and `array_bytes` accepts it.
     pub unsafe fn from_raw(
         storage: Storage,
         origin: *const u8,
@@ -63,7 +76,7 @@ impl Shard {
             is_even
         });
         let row_bytes = shape[1..].iter().product::<usize>() * item_size;
-        Self {
+        let mut shard = Self {
             storage,
             origin,
             rows: shape[0],
@@ -71,7 +84,23 @@ impl Shard {
             axes,
             run,
             row_bytes,
+            foreign_end: None,
+        };
+        shard.foreign_end = shard.find_foreign_end();
+        shard
+    }
+
+    fn find_foreign_end(&self) -> Option<ForeignEnd> {
+        if self.rows * self.row_bytes == 0 || self.mapping().and_then(Mapping::stamp).is_some() {
+            return None;
         }
+        let last = self.extent(0, self.rows).end - 1;
+        let backing = Backing::of(last);
+        (!matches!(backing, Backing::Anonymous)).then(|| ForeignEnd {
+            address: self.origin.with_addr(last),
+            page_start: last - last % page_size(),
+            backing,
+        })
     }
 
     /// An array whose first item is `offset` bytes into a mapping.
@@ -83,7 +112,11 @@ impl Shard {
         item_size: usize,
     ) -> Result<Self> {
         let (start, len) = mapping.extent();
-        let (mut lowest, mut end) = (offset as i128, (offset + item_size) as i128);
+        if array_bytes(shape, item_size).is_none() {
+            let cause = format!("the shape {shape:?} is too large for an array");
+            return Err(Error::Value(cause).in_file(mapping.path()));
+        }
+        let (mut lowest, mut end) = (offset as i128, offset as i128 + item_size as i128);
         for (&length, &stride) in shape.iter().zip(strides) {
             let reach = (length as i128 - 1) * stride as i128;
             if reach < 0 {
@@ -120,17 +153,71 @@ impl Shard {
         !matches!(self.storage, Storage::Borrowed(_, false))
     }
 
+    /// Whether a read may raise SIGBUS.
+    pub(super) fn may_fault(&self) -> bool {
+        self.mapping().is_some() || self.foreign_end.is_some()
+    }
+
+    pub(super) fn path(&self) -> Option<&Path> {
+        match (
+            self.mapping(),
+            self.foreign_end.as_ref().map(|end| &end.backing),
+        ) {
+            (Some(mapping), _) => Some(mapping.path()),
+            (None, Some(Backing::File(position))) => Some(&position.path),
+            _ => None,
+        }
+    }
+
+    /// Fails if a foreign file was cut short. `runs` are the first row and the count of each read.
+    ///
+    /// Reading beyond the file's last page faults, but the rest of that page just reads as zeros.
+    /// So the file's size is looked up only if the array ends in a zero, on a page that was read.
+    pub(super) fn check_not_cut(
+        &self,
+        mut runs: impl Iterator<Item = (usize, usize)>,
+    ) -> Result<()> {
+        let Some(end) = &self.foreign_end else {
+            return Ok(());
+        };
+        // SAFETY: the address lies inside the array, and the closure owns nothing.
+        let last_byte = unsafe { catch_bus_error(|| end.address.read_volatile()) };
+        let is_cut = match (last_byte, &end.backing) {
+            (None, _) => true,
+            (Some(0), Backing::File(position)) => {
+                runs.any(|(row, count)| count > 0 && self.extent(row, count).end > end.page_start)
+                    && position.is_cut_off()
+            }
+            _ => false,
+        };
+        if is_cut {
+            return Err(Error::Rewritten.in_any_file(self.path().map(Path::to_owned)));
+        }
+        Ok(())
+    }
+
     pub(super) fn row_bytes(&self) -> usize {
         self.row_bytes
     }
 
     #[inline]
     pub(super) fn address(&self, row: usize) -> *const u8 {
-        self.origin.wrapping_offset(row as isize * self.row_stride)
+        self.origin
+            .wrapping_offset((row as isize).wrapping_mul(self.row_stride))
     }
 
-    /// The addresses that `count` rows span, unless most of what lies between belongs to others.
-    pub(super) fn dense_extent(&self, row: usize, count: usize) -> Option<std::ops::Range<usize>> {
+    /// As `extent`, unless most of what lies between belongs to other rows.
+    pub(super) fn dense_extent(&self, row: usize, count: usize) -> Option<Range<usize>> {
+        let bytes = count * self.row_bytes;
+        let is_dense = |extent: &Range<usize>| extent.len().saturating_sub(4096) / 8 <= bytes;
+        (bytes > 0)
+            .then(|| self.extent(row, count))
+            .filter(is_dense)
+    }
+
+    /// The addresses that `count` rows span. They hold at least one byte.
+    #[inline]
+    fn extent(&self, row: usize, count: usize) -> Range<usize> {
         let first = self.address(row).addr();
         let mut extent = first..first + self.run;
         for &(length, stride) in self.axes.iter().chain(&[(count, self.row_stride)]) {
@@ -141,7 +228,7 @@ impl Shard {
                 extent.end += reach;
             }
         }
-        (extent.len() <= 8 * count * self.row_bytes + 4096).then_some(extent)
+        extent
     }
 
     /// All rows, if they lie one after the other.

@@ -3,14 +3,8 @@
 use std::path::PathBuf;
 
 use crate::error::Result;
-use crate::runtime::{Block, Buffer};
-
-/// A run of steps in a column's storage: one row, a window, or a sequence.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Span {
-    pub start: usize,
-    pub len: usize,
-}
+use crate::runtime::Block;
+use crate::source::Span;
 
 /// Where spans are to be copied.
 pub enum Slots<'a, 'b> {
@@ -19,10 +13,11 @@ pub enum Slots<'a, 'b> {
         bytes: &'a mut [u8],
         past_cache: bool,
     },
-    Apart(&'a mut [&'b mut [u8]]),
+    Separate(&'a mut [&'b mut [u8]]),
 }
 
-/// A column whose samples have a known size and are copied in bulk.
+/// A column whose samples have a known size and are copied in bulk. A sample is one or more steps,
+/// such as the tokens of a sequence, and a `Span` says which.
 pub trait Gather: Send + Sync {
     fn count(&self) -> usize;
     fn item_size(&self) -> usize;
@@ -34,8 +29,10 @@ pub trait Gather: Send + Sync {
     fn fixed_steps(&self) -> Option<usize>;
     /// Appends each row's span, up to the first that has none.
     fn locate(&self, rows: &[usize], spans: &mut Vec<Span>) -> Result<()>;
-    /// A hint that the span is about to be read.
-    fn announce(&self, span: Span);
+    /// A hint that the rows will be read one by one, so that the disk can start on all of them.
+    fn read_ahead(&self, rows: &[usize]);
+    /// A hint to the processor that the span is about to be read.
+    fn prefetch(&self, span: Span);
     fn read(&self, spans: &[Span], slots: Slots<'_, '_>) -> Result<()>;
     /// The file that an error about the column should name.
     fn file(&self) -> Option<PathBuf>;
@@ -50,11 +47,8 @@ pub trait Gather: Send + Sync {
         Ok(spans[0])
     }
 
-    fn room_for(&self, span: Span) -> Result<Block> {
-        Ok(Block {
-            buffer: Buffer::on_heap(span.len * self.step_bytes())?,
-            shape: self.shape(span.len),
-        })
+    fn block_for(&self, span: Span) -> Result<Block> {
+        Block::on_heap(self.shape(span.len), self.item_size())
     }
 
     fn shape(&self, steps: usize) -> Vec<usize> {

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::ffi::OsStr;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -9,6 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use rayon::prelude::*;
 
 use super::{PathList, current_base};
+use crate::error::{Error, Result, is_shortage};
 
 pub struct Rules {
     /// Endings in lower case. None takes every file.
@@ -20,7 +22,7 @@ pub struct Rules {
 
 /// What the user should hear about.
 #[derive(Default)]
-pub struct Remarks {
+pub struct Notices {
     pub left_out: usize,
     pub first_left_out: Option<PathBuf>,
     /// Hidden folders whose files were taken.
@@ -33,28 +35,28 @@ pub struct Listing {
     pub paths: PathList,
     /// How many of the paths belong to each class.
     pub counts: Vec<usize>,
-    pub remarks: Remarks,
+    pub notices: Notices,
 }
 
 struct Folder {
     path: PathBuf,
     names: PathList,
-    remarks: Remarks,
+    notices: Notices,
 }
 
-/// The way down to a folder.
-struct Trail {
+/// A folder and the folders through which it was reached.
+struct Ancestry {
     /// With links resolved.
     real: PathBuf,
     hidden: Option<PathBuf>,
-    parent: Option<Arc<Trail>>,
+    parent: Option<Arc<Ancestry>>,
 }
 
 /// A folder that is still to be listed.
-struct Entrance {
+struct Pending {
     path: PathBuf,
     may_be_link: bool,
-    parent: Arc<Trail>,
+    parent: Arc<Ancestry>,
 }
 
 struct Walker<'a> {
@@ -62,21 +64,26 @@ struct Walker<'a> {
     cancelled: &'a AtomicBool,
 }
 
-/// Runs on the current rayon pool.
-pub fn scan(root: &Path, classes: &[PathBuf], rules: &Rules, cancelled: &AtomicBool) -> Listing {
+/// Runs on the current rayon pool. An unreadable folder is only noted, but a shortage is an error.
+pub fn scan(
+    root: &Path,
+    classes: &[PathBuf],
+    rules: &Rules,
+    cancelled: &AtomicBool,
+) -> Result<Listing> {
     let base = current_base();
-    let top = Arc::new(Trail {
-        real: root.canonicalize().unwrap_or_else(|_| root.into()),
+    let top = Arc::new(Ancestry {
+        real: unless_shortage(root.canonicalize(), root)?.unwrap_or_else(|| root.into()),
         hidden: None,
         parent: None,
     });
     let walker = Walker { rules, cancelled };
     let walk_class = |class: &PathBuf| {
-        let mut folders = walker.walk(root.join(class), top.clone());
+        let mut folders = walker.walk(root.join(class), top.clone())?;
         folders.sort_unstable_by(|a, b| python_order(a.path.as_os_str(), b.path.as_os_str()));
-        folders
+        Ok(folders)
     };
-    let found: Vec<Vec<Folder>> = classes.par_iter().map(walk_class).collect();
+    let found: Vec<Vec<Folder>> = classes.par_iter().map(walk_class).collect::<Result<_>>()?;
 
     let mut listing = Listing::default();
     listing.paths.base = base;
@@ -97,83 +104,104 @@ pub fn scan(root: &Path, classes: &[PathBuf], rules: &Rules, cancelled: &AtomicB
         for Folder {
             path,
             names,
-            remarks,
+            notices,
         } in folders
         {
             listing.paths.enter(path);
             (0..names.count()).for_each(|number| listing.paths.push(names.name(number)));
-            listing.remarks.absorb(remarks);
+            listing.notices.merge(notices);
         }
     }
-    listing.remarks.hidden.dedup();
-    listing
+    listing.notices.hidden.dedup();
+    Ok(listing)
+}
+
+/// `None` if the call failed because of the path. A shortage would leave good files out in silence.
+fn unless_shortage<T>(result: io::Result<T>, path: &Path) -> Result<Option<T>> {
+    match result {
+        Err(error) if is_shortage(&error) => Err(Error::from(error).in_file(path)),
+        result => Ok(result.ok()),
+    }
+}
+
+/// Follows links. A broken one is no folder.
+fn is_folder(path: &Path) -> io::Result<bool> {
+    match path.metadata() {
+        Err(error) if is_shortage(&error) => Err(error),
+        result => Ok(result.is_ok_and(|metadata| metadata.is_dir())),
+    }
 }
 
 impl Walker<'_> {
     /// Goes level by level, since recursion would overflow the stack in a very deep tree.
-    fn walk(&self, path: PathBuf, top: Arc<Trail>) -> Vec<Folder> {
+    fn walk(&self, path: PathBuf, top: Arc<Ancestry>) -> Result<Vec<Folder>> {
         let mut folders = Vec::new();
-        let mut level = vec![Entrance {
+        let mut level = vec![Pending {
             path,
             may_be_link: true,
             parent: top,
         }];
         while !level.is_empty() {
-            let visits = level.into_par_iter().filter_map(|each| self.visit(each));
-            let (listed, below): (Vec<_>, Vec<_>) = visits.unzip();
+            let visits = level
+                .into_par_iter()
+                .filter_map(|each| self.visit(each).transpose());
+            let (listed, below): (Vec<_>, Vec<_>) = visits.collect::<Result<_>>()?;
             folders.extend(listed);
             level = below.into_iter().flatten().collect();
         }
-        folders
+        Ok(folders)
     }
 
     /// `None` for a folder that is passed over.
-    fn visit(&self, entrance: Entrance) -> Option<(Folder, Vec<Entrance>)> {
-        let Entrance {
+    fn visit(&self, pending: Pending) -> Result<Option<(Folder, Vec<Pending>)>> {
+        let Pending {
             path,
             may_be_link,
             parent,
-        } = entrance;
+        } = pending;
         let name = path.file_name().unwrap_or_default();
         let hidden = is_hidden(name);
         if hidden && self.rules.skip_hidden {
-            return None;
+            return Ok(None);
         }
         let real = if may_be_link {
-            (path.canonicalize().ok()).filter(|real| !parent.passes_through(real))?
+            match unless_shortage(path.canonicalize(), &path)? {
+                Some(real) if !parent.would_loop(&real) => real,
+                _ => return Ok(None),
+            }
         } else {
             parent.real.join(name)
         };
-        let trail = Arc::new(Trail {
+        let ancestry = Arc::new(Ancestry {
             real,
             hidden: (parent.hidden.clone()).or_else(|| hidden.then(|| path.clone())),
             parent: Some(parent),
         });
-        let (mut folder, subfolders) = self.list(&path);
+        let (mut folder, subfolders) = self.list(&path)?;
         if folder.names.count() > 0 {
-            folder.remarks.hidden.extend(trail.hidden.clone());
+            folder.notices.hidden.extend(ancestry.hidden.clone());
         }
-        let below = subfolders.into_iter().map(|(path, may_be_link)| Entrance {
+        let below = subfolders.into_iter().map(|(path, may_be_link)| Pending {
             path,
             may_be_link,
-            parent: trail.clone(),
+            parent: ancestry.clone(),
         });
-        Some((folder, below.collect()))
+        Ok(Some((folder, below.collect())))
     }
 
     /// One folder's files, and its subfolders with whether each is a link.
-    fn list(&self, path: &Path) -> (Folder, Vec<(PathBuf, bool)>) {
+    fn list(&self, path: &Path) -> Result<(Folder, Vec<(PathBuf, bool)>)> {
         let mut folder = Folder {
             path: path.into(),
             names: PathList::default(),
-            remarks: Remarks::default(),
+            notices: Notices::default(),
         };
         let (mut names, mut left_out, mut subfolders) = (Vec::new(), Vec::new(), Vec::new());
         let read = std::fs::read_dir(path).and_then(|entries| {
             for entry in entries.take_while(|_| !self.cancelled.load(Relaxed)) {
                 let entry = entry?;
                 let (name, kind) = (entry.file_name(), entry.file_type()?);
-                if kind.is_dir() || (kind.is_symlink() && entry.path().is_dir()) {
+                if kind.is_dir() || (kind.is_symlink() && is_folder(&entry.path())?) {
                     subfolders.push((entry.path(), kind.is_symlink()));
                 } else if is_metadata(&name) || (self.rules.skip_hidden && is_hidden(&name)) {
                 } else if self
@@ -189,8 +217,8 @@ impl Walker<'_> {
             }
             Ok(())
         });
-        if read.is_err() && path.is_dir() {
-            folder.remarks.unreadable.push(path.into());
+        if unless_shortage(read, path)?.is_none() && path.is_dir() {
+            folder.notices.unreadable.push(path.into());
         }
         if names.iter().all(|name| name.to_str().is_some()) {
             names.sort_unstable();
@@ -203,22 +231,22 @@ impl Walker<'_> {
         for name in &names {
             folder.names.push(name);
         }
-        folder.remarks.left_out = left_out.len();
-        folder.remarks.first_left_out = left_out.into_iter().min().map(|name| path.join(name));
-        (folder, subfolders)
+        folder.notices.left_out = left_out.len();
+        folder.notices.first_left_out = left_out.into_iter().min().map(|name| path.join(name));
+        Ok((folder, subfolders))
     }
 }
 
-impl Trail {
-    /// Whether entering `real` would lead back here.
-    fn passes_through(&self, real: &Path) -> bool {
-        std::iter::successors(Some(self), |trail| trail.parent.as_deref())
-            .any(|trail| trail.real.starts_with(real))
+impl Ancestry {
+    /// Whether a link to `real` leads back to this folder.
+    fn would_loop(&self, real: &Path) -> bool {
+        std::iter::successors(Some(self), |ancestry| ancestry.parent.as_deref())
+            .any(|ancestry| ancestry.real.starts_with(real))
     }
 }
 
-impl Remarks {
-    fn absorb(&mut self, other: Self) {
+impl Notices {
+    fn merge(&mut self, other: Self) {
         self.left_out += other.left_out;
         self.first_left_out = self.first_left_out.take().or(other.first_left_out);
         self.hidden.extend(other.hidden);

@@ -1,16 +1,16 @@
 //! A mapped file that holds no descriptor and notices when it is changed.
 
-// Mapping a file is unsafe because it may change; `verify` and the guard deal with that.
+// Mapping a file is unsafe because it may change; `check_unchanged` and `catch_bus_error` deal with that.
 #![allow(unsafe_code)]
 
-use std::fs::{File, Metadata};
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::UNIX_EPOCH;
 
 use memmap2::{MmapOptions, MmapRaw};
 
-use super::guard::Guard;
+use super::files::open_without_waiting;
 use crate::error::{Error, Result};
 
 /// What tells one version of a file from another.
@@ -49,8 +49,6 @@ enum Pages {
 }
 
 pub struct Mapping {
-    // Declared first, so that it is dropped before the pages are unmapped.
-    guard: Guard,
     pages: Pages,
     path: PathBuf,
     /// None for a user's own map, which they may write to.
@@ -61,14 +59,13 @@ pub struct Mapping {
 impl Mapping {
     pub fn open(path: PathBuf) -> Result<Self> {
         let open = || {
-            let file = File::open(&path)?;
+            let file = open_without_waiting(&path)?;
             let stamp = Stamp::of(&file.metadata()?);
             let map = MmapOptions::new().map_raw_read_only(&file)?;
-            Ok((Guard::new(map.as_ptr(), map.len())?, map, stamp))
+            Ok((map, stamp))
         };
-        let (guard, map, stamp) = open().map_err(|error: Error| error.in_file(&path))?;
+        let (map, stamp) = open().map_err(|error: Error| error.in_file(&path))?;
         Ok(Self {
-            guard,
             pages: Pages::Own(map),
             path,
             stamp: Some(stamp),
@@ -76,8 +73,8 @@ impl Mapping {
         })
     }
 
-    /// A second view of somebody's shared mapping, which the guard may replace without harming
-    /// theirs. None where the system cannot make one.
+    /// A second view of somebody's shared mapping, so that advice on read-ahead leaves theirs
+    /// alone. None where the system cannot make one.
     #[cfg(target_os = "linux")]
     pub fn alias(start: usize, len: usize, path: PathBuf) -> Option<Self> {
         // SAFETY: with an old size of zero nothing is unmapped, and the kernel checks the address.
@@ -87,7 +84,6 @@ impl Mapping {
             len,
         })?;
         Some(Self {
-            guard: Guard::new(copy.cast(), len).ok()?,
             pages,
             path,
             stamp: None,
@@ -139,12 +135,12 @@ impl Mapping {
 
     /// Called after reading, to make sure that what was read belongs to the file as it was opened.
     /// A file that was deleted or renamed over is unharmed: the mapping keeps it alive.
-    pub fn verify(&self) -> Result<()> {
+    pub fn check_unchanged(&self) -> Result<()> {
         let rewritten = |opened: Stamp| {
             let now = std::fs::metadata(&self.path).map(|metadata| Stamp::of(&metadata));
             now.is_ok_and(|now| now.inode == opened.inode && now != opened)
         };
-        if self.guard.is_damaged() || self.stamp.is_some_and(rewritten) {
+        if self.stamp.is_some_and(rewritten) {
             return Err(Error::Rewritten.in_file(&self.path));
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use crate::error::Error;
 
-pub enum Problem {
+pub enum Mismatch {
     /// The first sample and the one in `slot` have these shapes.
     Unequal {
         slot: usize,
@@ -16,7 +16,7 @@ pub enum Problem {
     },
 }
 
-impl Problem {
+impl Mismatch {
     /// `sample` names the sample in a slot.
     pub fn explain(self, field: &str, sample: impl Fn(usize) -> String) -> Error {
         match self {

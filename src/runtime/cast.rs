@@ -1,11 +1,12 @@
 //! Byte order and dtype conversions, with NumPy's results.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::ops::Range;
 
 use bytemuck::Pod;
 use half::{bf16, f16};
 
+use super::try_resize;
 use crate::error::{Error, Result};
 
 /// A number on its way between two types. After inlining, only the one conversion is left.
@@ -20,10 +21,14 @@ trait Number {
     type Stored: Pod;
     fn widen(stored: Self::Stored) -> Wide;
     fn narrow(wide: Wide) -> Self::Stored;
+    /// Whether NumPy defines the conversion of this float.
+    fn accepts(_float: f64) -> bool {
+        true
+    }
 }
 
 macro_rules! primitive_numbers {
-    ($($number:ty: $variant:ident, $from_float:expr;)*) => {$(
+    ($($number:ty: $variant:ident, $from_float:expr, $accepts:expr;)*) => {$(
         #[allow(clippy::cast_lossless)]
         impl Number for $number {
             type Stored = Self;
@@ -39,6 +44,10 @@ macro_rules! primitive_numbers {
                     Wide::Float(value) => $from_float(value) as Self,
                 }
             }
+
+            fn accepts(float: f64) -> bool {
+                $accepts(float, Self::MIN as f64, Self::MAX as f64)
+            }
         }
     )*};
 }
@@ -52,10 +61,25 @@ fn truncate(value: f64) -> u64 {
     }
 }
 
+/// Whether a float has an integer of the type that spans `min..=max`. NumPy also converts every
+/// float in the range of int32, wrapping as between integers. For any other it warns of an invalid
+/// value and gives whatever the processor does.
+fn has_integer(float: f64, min: f64, max: f64) -> bool {
+    let (min, max) = (min.min(i32::MIN.into()), max.max(i32::MAX.into()));
+    float - min > -1.0 && float < max + 1.0
+}
+
 primitive_numbers! {
-    i8: Signed, truncate; i16: Signed, truncate; i32: Signed, truncate; i64: Signed, truncate;
-    u8: Unsigned, truncate; u16: Unsigned, truncate; u32: Unsigned, truncate; u64: Unsigned, truncate;
-    f32: Float, std::convert::identity::<f64>; f64: Float, std::convert::identity::<f64>;
+    i8: Signed, truncate, has_integer;
+    i16: Signed, truncate, has_integer;
+    i32: Signed, truncate, has_integer;
+    i64: Signed, truncate, has_integer;
+    u8: Unsigned, truncate, has_integer;
+    u16: Unsigned, truncate, has_integer;
+    u32: Unsigned, truncate, has_integer;
+    u64: Unsigned, truncate, has_integer;
+    f32: Float, std::convert::identity::<f64>, |_, _, _| true;
+    f64: Float, std::convert::identity::<f64>, |_, _, _| true;
 }
 
 impl Number for bool {
@@ -105,15 +129,27 @@ pub fn nearest_half(value: f64) -> f16 {
     f16::from_bits(f16::narrow(Wide::Float(value)))
 }
 
-fn cast<From: Number, To: Number>(from: &[u8], to: &mut [u8]) {
-    let items = from.chunks_exact(size_of::<From::Stored>());
-    for (item, out) in items.zip(to.chunks_exact_mut(size_of::<To::Stored>())) {
-        let value = To::narrow(From::widen(bytemuck::pod_read_unaligned(item)));
-        out.copy_from_slice(bytemuck::bytes_of(&value));
+/// Fails with the first float that `To` cannot hold.
+fn cast<From: Number, To: Number>(from: &[u8], to: &mut [u8]) -> Result<(), f64> {
+    let mut items = (from.chunks_exact(size_of::<From::Stored>()))
+        .map(|item| From::widen(bytemuck::pod_read_unaligned(item)));
+    let refused = |wide| match wide {
+        Wide::Float(float) if !To::accepts(float) => Some(float),
+        _ => None,
+    };
+    // No early exit, so that the loop stays free of branches.
+    let mut is_valid = true;
+    for (wide, out) in (items.clone()).zip(to.chunks_exact_mut(size_of::<To::Stored>())) {
+        is_valid &= refused(wide).is_none();
+        out.copy_from_slice(bytemuck::bytes_of(&To::narrow(wide)));
     }
+    if is_valid {
+        return Ok(());
+    }
+    items.find_map(refused).map_or(Ok(()), Err)
 }
 
-type Caster = fn(&[u8], &mut [u8]);
+type Caster = fn(&[u8], &mut [u8]) -> Result<(), f64>;
 
 macro_rules! scalars {
     ($($variant:ident $name:literal $number:ty),*) => {
@@ -127,6 +163,10 @@ macro_rules! scalars {
                     $($name => Ok(Self::$variant),)*
                     _ => Err(Error::Type(format!("astype converts real numbers and bool, not {name}"))),
                 }
+            }
+
+            fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name),* }
             }
 
             pub fn size(self) -> usize {
@@ -159,8 +199,46 @@ pub struct Conversion {
     pub types: Vec<Scalar>,
 }
 
-/// Scratch above this size is not kept for the next sample.
-const MAX_KEPT_SCRATCH: usize = 16 << 20;
+impl Scalar {
+    #[inline]
+    fn convert(self, to: Self, items: &[u8], out: &mut [u8]) -> Result<()> {
+        self.caster(to)(items, out).map_err(|float| self.refusal(to, float))
+    }
+
+    #[cold]
+    fn refusal(self, to: Self, float: f64) -> Error {
+        let value = if self == Self::F64 {
+            format!("{float:?}")
+        } else {
+            format!("{:?}", float as f32)
+        };
+        Error::Value(format!(
+            "astype cannot convert the {} value {} to {}, which has no such integer. Replace such \
+             values first, as np.nan_to_num and np.clip do, or choose a dtype that holds them",
+            self.name(),
+            value.to_lowercase(),
+            to.name()
+        ))
+    }
+}
+
+/// Working memory for conversions. It belongs to the caller, since `catch_bus_error` may abandon
+/// a conversion. Each thread keeps it for the next use.
+#[derive(Default)]
+pub struct CastBuffers(Option<[Vec<u8>; 2]>);
+
+thread_local!(static SPARE_BUFFERS: Cell<Option<[Vec<u8>; 2]>> = const { Cell::new(None) });
+/// Larger buffers are not kept.
+const MAX_KEPT_BYTES: usize = 16 << 20;
+
+impl Drop for CastBuffers {
+    fn drop(&mut self) {
+        let is_small = |[a, b]: &[Vec<u8>; 2]| a.capacity() + b.capacity() <= MAX_KEPT_BYTES;
+        if let Some(buffers) = self.0.take().filter(is_small) {
+            SPARE_BUFFERS.set(Some(buffers));
+        }
+    }
+}
 
 impl Conversion {
     pub fn item_size(&self) -> usize {
@@ -169,31 +247,39 @@ impl Conversion {
             .map_or(self.stored_size, |scalar| scalar.size())
     }
 
+    /// The size of the widest type on the way.
+    pub fn max_item_size(&self) -> usize {
+        (self.types.iter()).fold(self.stored_size, |size, scalar| size.max(scalar.size()))
+    }
+
     pub fn is_identity(&self) -> bool {
         self.swaps.is_empty() && self.types.is_empty()
     }
 
     /// Fills `out` with the converted items that `load` writes in their stored form.
-    pub fn apply(&self, out: &mut [u8], load: impl FnOnce(&mut [u8])) {
-        thread_local!(static SCRATCH: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
+    pub fn apply(
+        &self,
+        out: &mut [u8],
+        buffers: &mut CastBuffers,
+        load: impl FnOnce(&mut [u8]),
+    ) -> Result<()> {
         let Some((last, earlier)) = self.types.split_last() else {
             load(out);
-            return self.swap(out);
+            self.swap(out);
+            return Ok(());
         };
+        let [stored, next] =
+            (buffers.0).get_or_insert_with(|| SPARE_BUFFERS.take().unwrap_or_default());
         let items = out.len() / last.size();
-        let mut stored = SCRATCH.take();
-        stored.resize(items * self.stored_size, 0);
-        load(&mut stored);
-        self.swap(&mut stored);
+        try_resize(stored, items * self.stored_size)?;
+        load(stored);
+        self.swap(stored);
         for pair in earlier.windows(2) {
-            let mut next = vec![0; items * pair[1].size()];
-            pair[0].caster(pair[1])(&stored, &mut next);
-            stored = next;
+            try_resize(next, items * pair[1].size())?;
+            pair[0].convert(pair[1], stored, next)?;
+            std::mem::swap(stored, next);
         }
-        earlier.last().unwrap_or(last).caster(*last)(&stored, out);
-        if stored.capacity() <= MAX_KEPT_SCRATCH {
-            SCRATCH.set(stored);
-        }
+        earlier.last().unwrap_or(last).convert(*last, stored, out)
     }
 
     fn swap(&self, bytes: &mut [u8]) {

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::readahead::ReadAhead;
-use super::{Gather, Slots, Span, Table};
+use super::{Gather, Slots};
 use crate::error::{Error, Result};
-use crate::runtime::{copy_sample, prefetch};
+use crate::runtime::{CastBuffers, copy_sample, prefetch};
+use crate::source::{ReadAhead, Span, Table};
 
 /// How many samples ahead their memory is asked for, so that the cache misses overlap.
 const PREFETCH_DISTANCE: usize = 12;
@@ -15,7 +15,7 @@ const PREFETCH_LINES: usize = 4;
 const CACHE_LINE: usize = 64;
 const MAX_SHORT_ROW: usize = 1024;
 
-pub enum Cut {
+pub enum Slicing {
     Rows,
     Windows {
         length: usize,
@@ -27,22 +27,24 @@ pub enum Cut {
 
 pub struct Slices {
     table: Arc<Table>,
-    cut: Cut,
+    slicing: Slicing,
     read_ahead: ReadAhead,
 }
 
 impl Slices {
-    pub fn new(table: Arc<Table>, cut: Cut) -> Result<Self> {
-        match &cut {
-            Cut::Windows { stride: 0, .. } => {
+    pub fn new(table: Arc<Table>, slicing: Slicing) -> Result<Self> {
+        match &slicing {
+            Slicing::Windows { stride: 0, .. } => {
                 Err(Error::Value("the stride must be positive".into()))
             }
-            Cut::Ragged(offsets) if offsets.item_size() != 8 || !offsets.row_shape().is_empty() => {
+            Slicing::Ragged(offsets)
+                if offsets.item_size() != 8 || !offsets.row_shape().is_empty() =>
+            {
                 Err(Error::Value("offsets must be a vector of int64".into()))
             }
             _ => Ok(Self {
                 table,
-                cut,
+                slicing,
                 read_ahead: ReadAhead::default(),
             }),
         }
@@ -52,30 +54,49 @@ impl Slices {
         for &row in rows {
             prefetch(offsets.address(row));
         }
-        let plain = offsets.plain();
-        for &row in rows {
-            let pair = Span { start: row, len: 2 };
-            let mut bounds = [0i64; 2];
-            match plain {
-                Some(bytes) => bounds = bytemuck::pod_read_unaligned(&bytes[8 * row..][..16]),
-                None => offsets.copy(pair, bytemuck::bytes_of_mut(&mut bounds)),
+        let pair = |&row: &usize| Span { start: row, len: 2 };
+        let (plain, buffers) = (offsets.plain(), &mut CastBuffers::default());
+        let locate = || {
+            for row in rows {
+                let mut bounds = [0i64; 2];
+                match plain {
+                    Some(bytes) => bounds = bytemuck::pod_read_unaligned(&bytes[8 * row..][..16]),
+                    None => {
+                        offsets.copy(pair(row), bytemuck::bytes_of_mut(&mut bounds), buffers)?;
+                    }
+                }
+                let ([start, end], values) = (bounds, self.table.rows());
+                if start < 0 || start > end || end as usize > values {
+                    return Err(Error::Value(format!(
+                        "offsets {start} and {end} do not mark a part of {values} values"
+                    )));
+                }
+                spans.push(Span {
+                    start: start as usize,
+                    len: (end - start) as usize,
+                });
             }
-            let ([start, end], values) = (bounds, self.table.rows());
-            if start < 0 || start > end || end as usize > values {
-                offsets.verify([pair].into_iter())?;
-                return Err(Error::Value(format!(
-                    "offsets {start} and {end} do not mark a part of {values} values"
-                )));
-            }
-            spans.push(Span {
-                start: start as usize,
-                len: (end - start) as usize,
-            });
+            Ok(())
+        };
+        #[allow(unsafe_code)]
+        // SAFETY: the loop only borrows its vector and buffers.
+        unsafe {
+            offsets.guard(rows.iter().map(pair), locate)
         }
-        Ok(())
     }
 
-    fn copy(&self, spans: &[Span], slots: Slots<'_, '_>) {
+    fn guarded_copy(&self, spans: &[Span], slots: Slots<'_, '_>) -> Result<()> {
+        let buffers = &mut CastBuffers::default();
+        let copy = || self.copy(spans, slots, buffers);
+        #[allow(unsafe_code)]
+        // SAFETY: `copy` only borrows its slots and buffers.
+        unsafe {
+            self.table.guard(spans.iter().copied(), copy)
+        }
+    }
+
+    /// May be abandoned at any read of the table, so it must own nothing that has a destructor.
+    fn copy(&self, spans: &[Span], slots: Slots<'_, '_>, buffers: &mut CastBuffers) -> Result<()> {
         match (slots, self.table.plain()) {
             // Labels and tokens, for which a call to memcpy would cost more than the copy.
             (Slots::Packed { bytes, .. }, Some(items))
@@ -94,15 +115,20 @@ impl Slices {
             {
                 copy_short_rows(rows, self.step_bytes(), spans, bytes);
             }
-            (Slots::Packed { bytes, past_cache }, _) => self.copy_each(
-                spans,
-                bytes.chunks_exact_mut(bytes.len() / spans.len()),
-                past_cache,
-            ),
-            (Slots::Apart(slots), _) => {
-                self.copy_each(spans, slots.iter_mut().map(|slot| &mut **slot), false);
+            (Slots::Packed { bytes, past_cache }, _) => {
+                let slots = bytes.chunks_exact_mut(bytes.len() / spans.len());
+                self.copy_each(spans, slots, past_cache, buffers)?;
+            }
+            (Slots::Separate(slots), _) => {
+                self.copy_each(
+                    spans,
+                    slots.iter_mut().map(|slot| &mut **slot),
+                    false,
+                    buffers,
+                )?;
             }
         }
+        Ok(())
     }
 
     fn copy_each<'a>(
@@ -110,9 +136,10 @@ impl Slices {
         spans: &[Span],
         slots: impl Iterator<Item = &'a mut [u8]>,
         past_cache: bool,
-    ) {
+        buffers: &mut CastBuffers,
+    ) -> Result<()> {
         let (table, plain, step_bytes) = (&*self.table, self.table.plain(), self.step_bytes());
-        let announce = |span: &Span| {
+        let prefetch_span = |span: &Span| {
             let start = plain.map_or_else(
                 || table.address(span.start),
                 |rows| rows.as_ptr().wrapping_add(span.start * step_bytes),
@@ -122,19 +149,23 @@ impl Slices {
                 .min(PREFETCH_LINES);
             (0..lines).for_each(|line| prefetch(start.wrapping_add(line * CACHE_LINE)));
         };
-        let mut coming = spans.iter();
-        coming.by_ref().take(PREFETCH_DISTANCE).for_each(announce);
+        let mut upcoming = spans.iter();
+        upcoming
+            .by_ref()
+            .take(PREFETCH_DISTANCE)
+            .for_each(prefetch_span);
         for (&span, out) in spans.iter().zip(slots) {
-            coming.next().into_iter().for_each(announce);
+            upcoming.next().into_iter().for_each(prefetch_span);
             match plain {
                 Some(rows) => copy_sample(
                     &rows[span.start * step_bytes..][..out.len()],
                     out,
                     past_cache,
                 ),
-                None => table.copy(span, out),
+                None => table.copy(span, out, buffers)?,
             }
         }
+        Ok(())
     }
 }
 
@@ -142,16 +173,19 @@ impl Slices {
 fn copy_short_rows(rows: &[u8], step_bytes: usize, spans: &[Span], out: &mut [u8]) {
     let slot_bytes = out.len() / spans.len();
     // The processor fetches a line's neighbour by itself.
-    let announce = |span: &Span| {
+    let prefetch_span = |span: &Span| {
         let start = rows.as_ptr().wrapping_add(span.start * step_bytes);
         prefetch(start);
         prefetch(start.wrapping_add((2 * CACHE_LINE).min(slot_bytes - 1)));
     };
-    let mut coming = spans.iter();
-    coming.by_ref().take(PREFETCH_DISTANCE).for_each(announce);
+    let mut upcoming = spans.iter();
+    upcoming
+        .by_ref()
+        .take(PREFETCH_DISTANCE)
+        .for_each(prefetch_span);
     for (span, out) in spans.iter().zip(out.chunks_exact_mut(slot_bytes)) {
-        if let Some(span) = coming.next() {
-            announce(span);
+        if let Some(span) = upcoming.next() {
+            prefetch_span(span);
         }
         out.copy_from_slice(&rows[span.start * step_bytes..][..slot_bytes]);
     }
@@ -167,12 +201,12 @@ fn copy_items<const N: usize>(items: &[u8], spans: &[Span], out: &mut [u8]) {
 impl Gather for Slices {
     fn count(&self) -> usize {
         let rows = self.table.rows();
-        match &self.cut {
-            Cut::Rows => rows,
-            Cut::Windows { length, stride } => rows
+        match &self.slicing {
+            Slicing::Rows => rows,
+            Slicing::Windows { length, stride } => rows
                 .checked_sub(*length)
                 .map_or(0, |spare| spare / stride + 1),
-            Cut::Ragged(offsets) => offsets.rows().saturating_sub(1),
+            Slicing::Ragged(offsets) => offsets.rows().saturating_sub(1),
         }
     }
 
@@ -185,22 +219,22 @@ impl Gather for Slices {
     }
 
     fn is_sequence(&self) -> bool {
-        !matches!(self.cut, Cut::Rows)
+        !matches!(self.slicing, Slicing::Rows)
     }
 
     fn fixed_steps(&self) -> Option<usize> {
-        match &self.cut {
-            Cut::Rows => Some(1),
-            Cut::Windows { length, .. } => Some(*length),
-            Cut::Ragged(_) => None,
+        match &self.slicing {
+            Slicing::Rows => Some(1),
+            Slicing::Windows { length, .. } => Some(*length),
+            Slicing::Ragged(_) => None,
         }
     }
 
     fn locate(&self, rows: &[usize], spans: &mut Vec<Span>) -> Result<()> {
-        let (len, stride) = match self.cut {
-            Cut::Rows => (1, 1),
-            Cut::Windows { length, stride } => (length, stride),
-            Cut::Ragged(ref offsets) => return self.locate_ragged(offsets, rows, spans),
+        let (len, stride) = match self.slicing {
+            Slicing::Rows => (1, 1),
+            Slicing::Windows { length, stride } => (length, stride),
+            Slicing::Ragged(ref offsets) => return self.locate_ragged(offsets, rows, spans),
         };
         spans.extend(rows.iter().map(|row| Span {
             start: row * stride,
@@ -209,7 +243,18 @@ impl Gather for Slices {
         Ok(())
     }
 
-    fn announce(&self, span: Span) {
+    fn read_ahead(&self, rows: &[usize]) {
+        if self.table.is_in_files() {
+            self.read_ahead.request_early(&self.table, || {
+                let mut spans = Vec::new();
+                // The read itself reports a row that cannot be located.
+                let _ = self.locate(rows, &mut spans);
+                spans
+            });
+        }
+    }
+
+    fn prefetch(&self, span: Span) {
         let (start, bytes) = (self.table.address(span.start), span.len * self.step_bytes());
         for offset in (0..bytes.min(MAX_SHORT_ROW)).step_by(CACHE_LINE) {
             prefetch(start.wrapping_add(offset));
@@ -218,14 +263,14 @@ impl Gather for Slices {
 
     fn read(&self, spans: &[Span], slots: Slots<'_, '_>) -> Result<()> {
         if self.table.is_in_files() {
-            self.read_ahead
-                .around(&self.table, spans, || self.copy(spans, slots));
-            self.table.verify(spans.iter().copied())?;
+            let copy = || self.guarded_copy(spans, slots);
+            self.read_ahead.around(&self.table, spans, copy)?;
+            self.table.check_unchanged(spans.iter().copied())?;
         } else {
-            self.copy(spans, slots);
+            self.guarded_copy(spans, slots)?;
         }
-        match &self.cut {
-            Cut::Ragged(offsets) => offsets.verify(
+        match &self.slicing {
+            Slicing::Ragged(offsets) => offsets.check_unchanged(
                 [Span {
                     start: 0,
                     len: offsets.rows(),

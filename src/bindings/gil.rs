@@ -1,4 +1,4 @@
-//! The ways between Python and the core: long calls in, callbacks out.
+//! Releases the GIL for long calls, and takes it for callbacks and signal checks.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
@@ -30,6 +30,12 @@ pub fn interruptible<T: Send>(
         }
         py.check_signals()?;
     }
+}
+
+/// The `Interrupt` of work that a Python thread does itself: runs the pending signal handlers.
+pub fn check_signals() -> Result<()> {
+    #[allow(clippy::redundant_closure_for_method_calls)]
+    Ok(Python::try_attach(|py| py.check_signals()).unwrap_or(Ok(()))?)
 }
 
 /// Runs Python code from any thread of the core.

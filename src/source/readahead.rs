@@ -24,15 +24,31 @@ const PARTS_OUT_OF_ORDER: usize = 64;
 
 #[derive(Default)]
 pub struct ReadAhead {
+    /// How many reads in a row, and how many calls of `request_early`, have reached no disk.
     cached_reads: AtomicU32,
+    cached_requests: AtomicU32,
     /// Where the last read in order began, and how many rows the pass has had.
     last_row: AtomicUsize,
     pass_rows: AtomicUsize,
 }
 
 impl ReadAhead {
+    /// Starts loading spans that will be read one by one. `locate` is called only if that may help.
+    pub fn request_early(&self, table: &Table, locate: impl FnOnce() -> Vec<Span>) {
+        if self.cached_requests.load(Relaxed) >= WARM_AFTER {
+            return;
+        }
+        let before = system::disk_reads();
+        request(extents_of(table, &locate()));
+        if system::disk_reads() == before {
+            self.cached_requests.fetch_add(1, Relaxed);
+        } else {
+            self.cached_requests.store(0, Relaxed);
+        }
+    }
+
     /// Runs `copy`, which reads the spans.
-    pub fn around(&self, table: &Table, spans: &[Span], copy: impl FnOnce()) {
+    pub fn around<T>(&self, table: &Table, spans: &[Span], copy: impl FnOnce() -> T) -> T {
         thread_local!(static DISK_READS: Cell<u64> = const { Cell::new(0) });
         let started = Instant::now();
         let is_cold = self.cached_reads.load(Relaxed) < WARM_AFTER;
@@ -41,32 +57,34 @@ impl ReadAhead {
         } else if is_cold {
             request(extents_of(table, spans));
         }
-        copy();
+        let result = copy();
         let reached_disk = || {
             let count = system::disk_reads();
             DISK_READS.replace(count) != count
         };
         if started.elapsed() > QUICKEST_DISK && reached_disk() {
             self.cached_reads.store(0, Relaxed);
+            self.cached_requests.store(0, Relaxed);
         } else if is_cold {
             self.cached_reads.fetch_add(1, Relaxed);
         }
+        result
     }
 
     fn follow_pass(&self, table: &Table, spans: &[Span]) {
         let (start, last) = (spans[0].start, spans[spans.len() - 1]);
         let len = last.start + last.len - start;
-        let goes_on =
-            self.last_row.swap(start, Relaxed).abs_diff(start) <= PARTS_OUT_OF_ORDER * len;
+        let goes_on = self.last_row.swap(start, Relaxed).abs_diff(start)
+            <= len.saturating_mul(PARTS_OUT_OF_ORDER);
         let before = if goes_on {
             self.pass_rows.load(Relaxed)
         } else {
             0
         };
-        self.pass_rows.store(before + len, Relaxed);
+        self.pass_rows.store(before.saturating_add(len), Relaxed);
         table.for_each_part(Span { start, len }, |shard, _, _| {
             if let Some(mapping) = shard.mapping() {
-                mapping.stream(before * shard.row_bytes() >= MIN_PASS_BYTES);
+                mapping.stream(before.saturating_mul(shard.row_bytes()) >= MIN_PASS_BYTES);
             }
         });
     }

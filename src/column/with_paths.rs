@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::transform::Sink;
-use super::{Bench, Decode};
+use super::{Decode, FieldSinks, Workspace};
 use crate::error::Result;
+use crate::image::transform::Sink;
 use crate::sample::Stream;
 
 /// Each sample is a vector of bytes: an 8-bit picture's pixels, its path, and then its height,
@@ -17,36 +17,40 @@ impl Decode for WithPaths {
         self.0.count()
     }
 
-    fn item_size(&self) -> usize {
+    fn item_size(&self, _field: usize) -> usize {
         1
     }
 
-    fn fixed_shape(&self) -> Option<Vec<usize>> {
+    fn fixed_shape(&self, _field: usize) -> Option<Vec<usize>> {
         None
-    }
-
-    fn recipe(&self) -> Option<u64> {
-        self.0.recipe()
     }
 
     fn decode(
         &self,
         row: usize,
         random: &mut Stream,
-        sink: &mut dyn Sink,
-        bench: Bench<'_>,
+        sinks: &mut dyn FieldSinks,
+        workspace: Workspace<'_>,
     ) -> Result<()> {
-        let path = self.resolved(row).unwrap_or_default();
+        let (sink, path) = (sinks.field(0), self.resolved_file(row).unwrap_or_default());
         self.0
-            .decode(row, random, &mut Appending { sink, path }, bench)
+            .decode(row, random, &mut vec![Appending { sink, path }], workspace)
+    }
+
+    fn read_ahead(&self, rows: &[usize]) {
+        self.0.read_ahead(rows);
+    }
+
+    fn recipe(&self) -> Option<u64> {
+        self.0.recipe()
     }
 
     fn file(&self, row: usize) -> Option<PathBuf> {
         self.0.file(row)
     }
 
-    fn resolved(&self, row: usize) -> Option<PathBuf> {
-        self.0.resolved(row)
+    fn resolved_file(&self, row: usize) -> Option<PathBuf> {
+        self.0.resolved_file(row)
     }
 }
 

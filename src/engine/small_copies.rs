@@ -8,16 +8,18 @@ use std::sync::mpsc::SyncSender;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use rayon::ThreadPool;
+
 use super::Batch;
 use super::job::Job;
 use crate::error::Result;
-use crate::runtime::{Threads, lock};
+use crate::runtime::lock;
 
 /// About what it costs to fall asleep and be woken.
 const SPIN: Duration = Duration::from_micros(40);
 
 #[derive(Default)]
-pub(super) struct Offers {
+pub(super) struct SmallCopies {
     list: Mutex<List>,
     /// The list's length, to be watched without its lock.
     len: AtomicUsize,
@@ -26,60 +28,62 @@ pub(super) struct Offers {
 #[derive(Default)]
 struct List {
     jobs: VecDeque<(Job, SyncSender<Result<Batch>>)>,
-    /// Threads that will look at the list again.
-    takers: usize,
+    /// Threads that will check the list again.
+    workers: usize,
 }
 
-impl Offers {
+impl SmallCopies {
+    /// Up to `most` threads of the pool work on the list.
     pub fn add(
         self: &Arc<Self>,
         job: Job,
         done: SyncSender<Result<Batch>>,
-        threads: &Threads,
-    ) -> Result<()> {
-        let (pool, most) = (threads.pool()?, threads.beside_caller());
+        pool: &ThreadPool,
+        most: usize,
+    ) {
         let mut list = lock(&self.list);
         list.jobs.push_back((job, done));
         self.len.store(list.jobs.len(), Relaxed);
-        if list.takers < most.min(list.jobs.len()) {
-            list.takers += 1;
-            let offers = self.clone();
-            pool.spawn_fifo(move || offers.work_through());
+        if list.workers < most.min(list.jobs.len()) {
+            list.workers += 1;
+            let copies = self.clone();
+            pool.spawn_fifo(move || copies.work_through());
         }
-        Ok(())
     }
 
     /// Does the oldest job. False if there is none.
-    pub fn take_one(&self) -> bool {
+    pub fn run_one(&self) -> bool {
         let taken = {
             let mut list = lock(&self.list);
             let taken = list.jobs.pop_front();
             self.len.store(list.jobs.len(), Relaxed);
             taken
         };
-        taken.map(|(job, done)| job.conclude(&done)).is_some()
+        taken
+            .map(|(job, done)| job.finish_and_send(&done))
+            .is_some()
     }
 
     fn work_through(&self) {
         loop {
-            if spin_for(|| (self.len.load(Relaxed) > 0).then_some(())).is_some() {
-                self.take_one();
+            if spin_until(|| (self.len.load(Relaxed) > 0).then_some(())).is_some() {
+                self.run_one();
                 continue;
             }
             let mut list = lock(&self.list);
             if list.jobs.is_empty() {
-                list.takers -= 1;
+                list.workers -= 1;
                 return;
             }
         }
     }
 }
 
-/// Keeps looking for a moment.
-pub(super) fn spin_for<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
+/// Polls for up to `SPIN`.
+pub(super) fn spin_until<T>(mut poll: impl FnMut() -> Option<T>) -> Option<T> {
     let mut deadline = None;
     loop {
-        if let found @ Some(_) = look() {
+        if let found @ Some(_) = poll() {
             return found;
         }
         let now = Instant::now();

@@ -1,0 +1,142 @@
+//! A column of either kind, behind the index maps of subsets and concatenations.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::{Decode, Gather, HeapSink, IndexMap, Slots, Workspace};
+use crate::error::{Error, Result};
+use crate::runtime::{Block, Interrupt, StageTimes};
+use crate::sample::Stream;
+
+#[derive(Clone)]
+pub enum Column {
+    Gathered(IndexMap<dyn Gather>),
+    Decoded(IndexMap<dyn Decode>),
+}
+
+impl Column {
+    pub fn gathered(column: Arc<dyn Gather>) -> Self {
+        let count = column.count();
+        Self::Gathered(IndexMap::leaf(column, count))
+    }
+
+    pub fn decoded(column: Arc<dyn Decode>) -> Self {
+        let count = column.count();
+        Self::Decoded(IndexMap::leaf(column, count))
+    }
+
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Gathered(map) => map.count(),
+            Self::Decoded(map) => map.count(),
+        }
+    }
+
+    /// How many fields of a batch it fills.
+    pub fn field_count(&self) -> usize {
+        match self {
+            Self::Gathered(_) => 1,
+            Self::Decoded(map) => map.first().field_count(),
+        }
+    }
+
+    /// One sample by itself, as a block on the heap for each field.
+    pub fn sample(
+        &self,
+        index: i64,
+        random: &mut Stream,
+        interrupt: Interrupt<'_>,
+    ) -> Result<Vec<Block>> {
+        match self {
+            Self::Gathered(map) => {
+                let (column, row) = map.resolve(index)?;
+                let span = column.span_of(row)?;
+                let mut block = column.block_for(span)?;
+                column.read(&[span], Slots::Separate(&mut [&mut block.buffer]))?;
+                Ok(vec![block])
+            }
+            Self::Decoded(map) => {
+                let (column, row) = map.resolve(index)?;
+                let mut sinks = HeapSink::for_fields(column);
+                let workspace = Workspace {
+                    times: &mut StageTimes::default(),
+                    cache: None,
+                    interrupt,
+                };
+                (column.decode(row, random, &mut sinks, workspace))
+                    .map_err(|error| error.in_any_file(column.file(row)))?;
+                sinks.into_iter().map(HeapSink::into_block).collect()
+            }
+        }
+    }
+
+    /// The file that a decoded sample comes from.
+    pub fn file(&self, index: i64) -> Option<PathBuf> {
+        let Self::Decoded(map) = self else {
+            return None;
+        };
+        let (column, row) = map.resolve(index).ok()?;
+        column.file(row)
+    }
+
+    /// The recipes of the parts that can use a cache.
+    pub fn recipes(&self) -> Vec<u64> {
+        match self {
+            Self::Gathered(_) => Vec::new(),
+            Self::Decoded(map) => map
+                .leaves()
+                .into_iter()
+                .filter_map(Decode::recipe)
+                .collect(),
+        }
+    }
+
+    /// Whether a field is sure to have one shape in all samples.
+    pub fn is_uniform(&self, field: usize) -> bool {
+        fn agree<T: ?Sized>(map: &IndexMap<T>, shape: impl Fn(&T) -> Option<Vec<usize>>) -> bool {
+            let first = shape(map.first());
+            first.is_some()
+                && map
+                    .leaves()
+                    .into_iter()
+                    .all(|column| shape(column) == first)
+        }
+        match self {
+            Self::Gathered(map) => agree(map, |column| Some(column.shape(column.fixed_steps()?))),
+            Self::Decoded(map) => agree(map, |column| column.fixed_shape(field)),
+        }
+    }
+
+    #[must_use]
+    pub fn subset(&self, indices: Arc<Vec<i64>>) -> Self {
+        match self {
+            Self::Gathered(map) => Self::Gathered(map.subset(indices)),
+            Self::Decoded(map) => Self::Decoded(map.subset(indices)),
+        }
+    }
+
+    /// The columns one after the other. Their dtypes must agree.
+    pub fn concat(columns: Vec<Self>) -> Result<Self> {
+        let fields_agree = columns
+            .windows(2)
+            .all(|pair| pair[0].field_count() == pair[1].field_count());
+        let (mut gathered, mut decoded) = (Vec::new(), Vec::new());
+        for column in columns {
+            match column {
+                Self::Gathered(map) => gathered.push(map),
+                Self::Decoded(map) => decoded.push(map),
+            }
+        }
+        let alike = |a: &IndexMap<dyn Gather>, b: &IndexMap<dyn Gather>| {
+            let (a, b) = (a.first(), b.first());
+            (a.step_shape(), a.is_sequence()) == (b.step_shape(), b.is_sequence())
+        };
+        match (&gathered[..], &decoded[..]) {
+            ([], [_, ..]) if fields_agree => IndexMap::concat(decoded).map(Self::Decoded),
+            ([first, rest @ ..], []) if rest.iter().all(|other| alike(first, other)) => {
+                IndexMap::concat(gathered).map(Self::Gathered)
+            }
+            _ => Err(Error::Value("the columns differ in kind or shape".into())),
+        }
+    }
+}

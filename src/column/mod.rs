@@ -1,0 +1,25 @@
+//! Columns turn a row number into a sample's values.
+//!
+//! There are two kinds. A `Gather` column knows its samples' sizes and copies a batch in bulk: rows,
+//! windows and sequences. A `Decode` column makes one sample at a time, and may fill several fields
+//! with it: pictures. An `IndexMap` puts subsets and concatenations in front of either.
+
+mod any;
+mod converted;
+mod decode;
+mod gather;
+mod index_map;
+mod pictures;
+mod row_bytes;
+mod slices;
+mod with_paths;
+
+pub use any::Column;
+pub use converted::Converted;
+pub use decode::{Decode, FieldSinks, HeapSink, Workspace};
+pub use gather::{Gather, Slots};
+pub use index_map::IndexMap;
+pub use pictures::{PictureStorage, Pictures};
+pub use row_bytes::RowBytes;
+pub use slices::{Slices, Slicing};
+pub use with_paths::WithPaths;

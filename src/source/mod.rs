@@ -1,0 +1,19 @@
+//! Where bytes come from: arrays in memory or in mapped files, lists of paths, and the folder scan.
+
+mod backing;
+mod bytes;
+mod files;
+mod mapping;
+mod paths;
+mod readahead;
+pub mod scan;
+mod shard;
+mod table;
+
+pub use bytes::{ByteSource, Contents, Identity, READ_LIMIT, ReadOptions};
+pub use files::read_file;
+pub use mapping::{Mapping, Stamp};
+pub use paths::{PathList, current_base};
+pub use readahead::ReadAhead;
+pub use shard::{Shard, Storage};
+pub use table::{Span, Table};

@@ -1,0 +1,203 @@
+//! Shards that form one array, and the conversion of their items.
+
+use std::path::{Path, PathBuf};
+
+use super::{Mapping, Shard};
+use crate::error::{Error, Result};
+use crate::runtime::{CastBuffers, Conversion, array_bytes, catch_bus_error, installing_once};
+
+/// A run of a table's rows: one row, a window, or a sequence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub start: usize,
+    pub len: usize,
+}
+
+pub struct Table {
+    shards: Vec<Shard>,
+    ends: Vec<usize>,
+    row_shape: Vec<usize>,
+    conversion: Conversion,
+    in_files: bool,
+    may_fault: bool,
+}
+
+impl Table {
+    pub fn new(shards: Vec<Shard>, row_shape: Vec<usize>, conversion: Conversion) -> Result<Self> {
+        // With the whole array's size in range, no offset or length of a part of it can overflow.
+        let rows = (shards.iter()).fold(0, |rows: usize, shard| rows.saturating_add(shard.rows));
+        let shape = [&[rows], &row_shape[..]].concat();
+        if array_bytes(&shape, conversion.max_item_size()).is_none() {
+            return Err(Error::Value(format!(
+                "the shape {shape:?} is too large for an array of {}-byte items",
+                conversion.max_item_size()
+            )));
+        }
+        let row_bytes = row_shape.iter().product::<usize>() * conversion.stored_size;
+        if shards.is_empty() || shards.iter().any(|shard| shard.row_bytes() != row_bytes) {
+            return Err(Error::Value(
+                "an array needs shards whose rows have one size".into(),
+            ));
+        }
+        let ends = shards.iter().scan(0, |end, shard| {
+            *end += shard.rows;
+            Some(*end)
+        });
+        let in_files = shards.iter().any(Shard::is_in_file);
+        Ok(Self {
+            ends: ends.collect(),
+            may_fault: shards.iter().any(Shard::may_fault),
+            shards,
+            row_shape,
+            conversion,
+            in_files,
+        })
+    }
+
+    pub fn rows(&self) -> usize {
+        self.ends[self.ends.len() - 1]
+    }
+
+    pub fn row_shape(&self) -> &[usize] {
+        &self.row_shape
+    }
+
+    pub fn item_size(&self) -> usize {
+        self.conversion.item_size()
+    }
+
+    /// The whole table as a batch would have it, if it is stored that way.
+    pub fn plain(&self) -> Option<&[u8]> {
+        match &self.shards[..] {
+            [only] if self.conversion.is_identity() => only.contiguous(),
+            _ => None,
+        }
+    }
+
+    pub fn is_in_files(&self) -> bool {
+        self.in_files
+    }
+
+    pub fn file(&self) -> Option<PathBuf> {
+        self.shards[0].path().map(Path::to_owned)
+    }
+
+    /// The number of the shard that holds a row, and the row's number in it.
+    #[inline]
+    fn find(&self, row: usize) -> (usize, usize) {
+        if self.ends.len() == 1 {
+            return (0, row);
+        }
+        let shard = self
+            .ends
+            .partition_point(|&end| end <= row)
+            .min(self.ends.len() - 1);
+        (shard, row - (self.ends[shard] - self.shards[shard].rows))
+    }
+
+    #[inline]
+    pub fn address(&self, row: usize) -> *const u8 {
+        let (shard, row) = self.find(row);
+        self.shards[shard].address(row)
+    }
+
+    /// Visits the part of a span that each shard holds: the shard, the first row there, the count.
+    #[inline]
+    pub fn for_each_part<'a>(&'a self, span: Span, mut visit: impl FnMut(&'a Shard, usize, usize)) {
+        let (mut number, mut row) = self.find(span.start);
+        let mut left = span.len;
+        while left > 0 {
+            let shard = &self.shards[number];
+            let count = left.min(shard.rows - row);
+            visit(shard, row, count);
+            (number, row, left) = (number + 1, 0, left - count);
+        }
+    }
+
+    /// Fills `out` with the converted rows of a span that lies inside the table.
+    /// Call it inside `guard`.
+    #[inline]
+    pub fn copy(&self, span: Span, out: &mut [u8], buffers: &mut CastBuffers) -> Result<()> {
+        if let [only] = &self.shards[..]
+            && self.conversion.is_identity()
+        {
+            only.copy(span.start, span.len, out);
+            return Ok(());
+        }
+        let converted = self.conversion.apply(out, buffers, |mut stored| {
+            self.for_each_part(span, |shard, row, count| {
+                let (part, rest) =
+                    std::mem::take(&mut stored).split_at_mut(count * shard.row_bytes());
+                shard.copy(row, count, part);
+                stored = rest;
+            });
+        });
+        converted.map_err(|error| self.locate_error(error, span))
+    }
+
+    /// Adds the rows and the file to the refusal of a value.
+    #[cold]
+    fn locate_error(&self, error: Error, Span { start, len }: Span) -> Error {
+        let Error::Value(cause) = error else {
+            return error;
+        };
+        let error = Error::Value(match len {
+            1 => format!("row {start}: {cause}"),
+            _ => format!("rows {start} to {}: {cause}", start + len - 1),
+        });
+        error.in_any_file(self.shards[self.find(start).0].path().map(Path::to_owned))
+    }
+
+    /// Runs `read`, which reads the spans, and fails if a file behind them was cut short.
+    ///
+    /// # Safety
+    /// As for `catch_bus_error`.
+    #[allow(unsafe_code)]
+    pub unsafe fn guard(
+        &self,
+        spans: impl Iterator<Item = Span> + Clone,
+        read: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        if !self.may_fault {
+            return read();
+        }
+        installing_once(|| {
+            // SAFETY: the caller's promise.
+            let result = unsafe { catch_bus_error(read) };
+            self.check_not_cut(spans.clone())?;
+            if !matches!(result, Some(Ok(()))) {
+                self.check_unchanged(spans)?;
+            }
+            result.unwrap_or_else(|| Err(Error::Rewritten.in_any_file(self.file())))
+        })
+    }
+
+    fn check_not_cut(&self, spans: impl Iterator<Item = Span>) -> Result<()> {
+        if let [only] = &self.shards[..] {
+            return only.check_not_cut(spans.map(|span| (span.start, span.len)));
+        }
+        let mut result = Ok(());
+        for span in spans {
+            self.for_each_part(span, |shard, row, count| {
+                if result.is_ok() {
+                    result = shard.check_not_cut([(row, count)].into_iter());
+                }
+            });
+        }
+        result
+    }
+
+    /// Fails if a file behind the spans, which the core itself mapped, was changed since then.
+    pub fn check_unchanged(&self, spans: impl Iterator<Item = Span>) -> Result<()> {
+        if let [only] = &self.shards[..] {
+            return only.mapping().map_or(Ok(()), Mapping::check_unchanged);
+        }
+        let mut touched = Vec::new();
+        for span in spans {
+            self.for_each_part(span, |shard, _, _| touched.extend(shard.mapping()));
+        }
+        touched.sort_unstable_by_key(|mapping| mapping.extent().0);
+        touched.dedup_by_key(|mapping| mapping.extent().0);
+        touched.into_iter().try_for_each(Mapping::check_unchanged)
+    }
+}

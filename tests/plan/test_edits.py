@@ -155,7 +155,7 @@ def test_a_plan_is_made_again_only_after_an_edit(folder, monkeypatch):
             return picture
 
     plans, plan = [], native.inline_plan
-    monkeypatch.setattr(native, "inline_plan", lambda *given: plans.append(1) or plan(*given))
+    monkeypatch.setattr(native, "inline_plan", lambda *a, **k: plans.append(1) or plan(*a, **k))
     whole = datasets.ImageFolder(folder, transforms.Compose([recipe(), Counting()]))
     loader = DataLoader(data.Subset(whole, list(range(-12, 12))), 2, shuffle=True)
     list(loader)

@@ -9,6 +9,8 @@ Sample: TypeAlias = Any
 Batch: TypeAlias = Any
 # What a sampler yields. Usually an integer, but a dataset may take strings, lists or tensors.
 Index: TypeAlias = Any
+# A map-style or an iterable dataset. As in torch, it need not derive from any class.
+AnyDataset: TypeAlias = Any
 # An iterable of indices or of lists of them. What else it has depends on its class.
 AnySampler: TypeAlias = Any
 

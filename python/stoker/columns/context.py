@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sized
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from stoker.columns.guards import Guards
 
 S = TypeVar("S", bound=Sized)
 T = TypeVar("T")
+Conversions: TypeAlias = dict[tuple[int, int], tuple[Sized, Any]]
 
 # torch's workers see the dataset as it was at `iter()`. Threads get that from a copy, which has to
 # stay cheap: these are the limits for one column and for all of a dataset's.
@@ -21,13 +22,18 @@ class ReadContext:
 
     # Whether Python code gets tensors from stoker's own columns, as under `stoker.torch`.
     tensors: bool = False
-    # False if another library's random transforms must draw from that library's generator.
-    native_draws: bool = True
+    # Whether all Python code has to run in the order, and make the draws, that it would under
+    # torch. Other libraries' datasets then keep their random transforms in Python.
+    exact_draws: bool = False
+    # Whether stoker's own columns do so too, for another library's transforms.
+    exact_draws_in_columns: bool = False
+    # Whether there is a cache, which only natively decoded pictures can use.
+    caches: bool = False
     # Whether to read copies of the columns that the training loop could edit.
     copies: bool = False
     guards: Guards = field(default_factory=Guards)
-    # What `converted` has made, by the id of the source, which the entry keeps alive.
-    conversions: dict[tuple[int, int], tuple[Sized, Any]] = field(default_factory=dict)
+    # What `converted` has made, by the id and length of the source, which the entry keeps alive.
+    conversions: Conversions = field(default_factory=dict)
 
     # The size of the columns that are copied, or would be.
     copied_bytes: int = 0

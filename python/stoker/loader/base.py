@@ -15,6 +15,9 @@ class LoaderBase:
     _driver: Driver
     # As in torch, the one iterator that persistent workers serve. Clearing it ends them.
     _iterator: Any = None
+    # For loaders that were pickled without these options.
+    optimize = True
+    augmentation = "stoker"
 
     @property
     def errors(self) -> list[BadSample]:

@@ -2,11 +2,12 @@
 
 import itertools
 import multiprocessing
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.context import BaseContext
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from stoker._util.checks import integer_at_least, one_of
+from stoker._util.types import AnyDataset, Batch, Index
 from stoker._util.warn import warn
 from stoker.collate.default import default_collate, default_convert
 from stoker.collate.rules import NUMPY_RULES
@@ -16,6 +17,7 @@ from stoker.loader.iterator import LoaderIterator, count_loader_batches
 from stoker.loader.options import check_options, index_sampler_of, read_settings
 from stoker.plan.settings import Settings
 from stoker.samplers.basic import BatchSampler, SequentialSampler
+from stoker.samplers.generator import AnyGenerator
 from stoker.samplers.random import RandomSampler
 
 T_co = TypeVar("T_co", covariant=True)
@@ -29,32 +31,71 @@ _FIXED = frozenset(
 class DataLoader(LoaderBase, Generic[T_co]):
     """Batches of a dataset, as NumPy arrays. It takes the arguments of torch's `DataLoader`.
 
+    Iterate over it once for each epoch. `explain()` says what will run natively, and `stats()`
+    whether the training loop has had to wait.
+
     Args:
+        dataset: Anything with `__getitem__` and `__len__`, or an `IterableDataset`.
+        batch_size: The samples in a batch. With None, each sample is delivered by itself.
+        shuffle: Whether each epoch has a new random order.
+        sampler: An iterable of the indices to load, in place of `shuffle`.
+        batch_sampler: An iterable of lists of indices, one for each batch. It takes the place of
+            `batch_size`, `shuffle`, `sampler` and `drop_last`.
         num_workers: Rust threads for a native dataset, and processes if Python code has to run.
             With 0, each batch is made when it is asked for.
+        collate_fn: Makes a batch of a list of samples. By default `default_collate`.
+        pin_memory: Has an effect only in `stoker.torch.DataLoader`.
+        drop_last: Whether to leave out a last batch that is short of `batch_size`.
+        timeout: The seconds to wait for a batch from the workers. With 0 there is no limit.
+        worker_init_fn: Is called in each worker, with its id, before it loads anything.
+        multiprocessing_context: How processes start: `"fork"`, `"spawn"`, `"forkserver"` or a
+            context of `multiprocessing`.
+        generator: A `stoker.Generator` or `torch.Generator` for the order and the workers' seeds.
+            By default the global one.
+        prefetch_factor: The batches that each worker makes ahead. By default 2.
+        persistent_workers: Whether Python workers, and their copies of the dataset, last from one
+            epoch to the next.
+        pin_memory_device: Is ignored, as in torch.
+        in_order: With False, Python workers' batches come as soon as they are ready.
         worker_mode: `"auto"`; `"process"` or `"thread"` to choose where Python code runs; or
             `"native"`, which raises if any would.
         on_error: What to do with a sample that cannot be read or decoded: `"raise"`, `"skip"` it,
             or `"replace"` it with another. `errors` lists them.
-        max_errors: How many different samples may be bad before the loader gives up.
+        max_errors: How many different samples may be bad before the loader gives up, or None.
         cache: A memory budget such as `"8GB"`, to make the later epochs over pictures faster.
+        optimize: With False, the pictures that your own code opens are left to Pillow. Otherwise
+            the core does their decoding, cropping and resizing, with the same result.
+        augmentation: Where torchvision's random transforms draw from in a dataset that could be
+            native: `"stoker"` for a stream of stoker's own, which is fastest, or `"torch"` for
+            the very draws that torch's loader would make.
+
+    Raises:
+        ValueError: An argument is out of range, or excludes another.
+
+    Example:
+        >>> import numpy as np, stoker
+        >>> rows = stoker.ArrayDataset(np.eye(6), np.arange(6))
+        >>> for x, y in stoker.DataLoader(rows, batch_size=4, num_workers=2):
+        ...     print(x.shape, y)
+        (4, 6) [0 1 2 3]
+        (2, 6) [4 5]
     """
 
     def __init__(
         self,
-        dataset: Any,
+        dataset: AnyDataset,
         batch_size: int | None = 1,
         shuffle: bool | None = None,
-        sampler: Iterable[Any] | None = None,
-        batch_sampler: Iterable[Any] | None = None,
+        sampler: Iterable[Index] | None = None,
+        batch_sampler: Iterable[Index] | None = None,
         num_workers: int = 0,
-        collate_fn: Callable[[Any], Any] | None = None,
+        collate_fn: Callable[[Batch], Batch] | None = None,
         pin_memory: bool = False,
         drop_last: bool = False,
         timeout: float = 0,
         worker_init_fn: Callable[[int], None] | None = None,
         multiprocessing_context: str | BaseContext | None = None,
-        generator: Any = None,
+        generator: "AnyGenerator | None" = None,
         *,
         prefetch_factor: int | None = None,
         persistent_workers: bool = False,
@@ -64,6 +105,8 @@ class DataLoader(LoaderBase, Generic[T_co]):
         on_error: str = "raise",
         max_errors: int | None = 100,
         cache: int | str | None = None,
+        optimize: bool = True,
+        augmentation: str = "stoker",
     ) -> None:
         _check_workers(num_workers, timeout, prefetch_factor, persistent_workers)
         _check_sampling(dataset, batch_size, shuffle, sampler, batch_sampler, drop_last)
@@ -102,12 +145,14 @@ class DataLoader(LoaderBase, Generic[T_co]):
         self.on_error = on_error
         self.max_errors = max_errors
         self.cache = cache
+        self.optimize = optimize
+        self.augmentation = augmentation
         check_options(self)
         self._driver = self._new_driver()
         if pin_memory:
             warn("pin_memory=True has no effect on NumPy arrays: it needs stoker.torch.DataLoader")
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name in _FIXED and "_driver" in vars(self):
             raise ValueError(f"{name} cannot be changed once the loader is built: make a new one")
         if name == "multiprocessing_context":
@@ -136,7 +181,7 @@ class DataLoader(LoaderBase, Generic[T_co]):
 class _Endless:
     """The `sampler` of an iterable dataset."""
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[None]:
         return itertools.repeat(None)
 
 
@@ -155,11 +200,11 @@ def _check_workers(
 
 
 def _check_sampling(
-    dataset: Any,
+    dataset: AnyDataset,
     batch_size: int | None,
     shuffle: bool | None,
-    sampler: Any,
-    batch_sampler: Any,
+    sampler: Iterable[Index] | None,
+    batch_sampler: Iterable[Index] | None,
     drop_last: bool,
 ) -> None:
     if is_iterable(dataset) and (shuffle or sampler is not None or batch_sampler is not None):
@@ -176,7 +221,7 @@ def _check_sampling(
         raise ValueError("batch_size=None makes no batches, so it excludes drop_last")
 
 
-def _start_context(context: Any, num_workers: int) -> BaseContext | None:
+def _start_context(context: object, num_workers: int) -> BaseContext | None:
     if context is None:
         return None
     if num_workers == 0:

@@ -1,22 +1,26 @@
-"""stoker's own loader options, and the reading of a loader of either face into settings."""
+"""Checks stoker's own loader options, and reads a loader's attributes into settings."""
 
 import numbers
 import re
-from typing import Any
+from typing import Any, TypeAlias
 
 from stoker._util.checks import integer_at_least, one_of
 from stoker._util.ranks import detect_rank
+from stoker._util.types import AnySampler
 from stoker.collate.default import default_collate, default_convert
 from stoker.collate.rules import Rules
 from stoker.datasets.base import is_iterable
-from stoker.plan.settings import ERROR_POLICIES, WORKER_MODES, FetchSpec, Settings
+from stoker.plan.settings import AUGMENTATIONS, ERROR_POLICIES, WORKER_MODES, FetchSpec, Settings
+
+# stoker's or torch's. They have the same attributes, and no base class that declares them.
+AnyLoader: TypeAlias = Any
 
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 # What an entry of the cache costs before it holds anything.
 _MIN_CACHE_BYTES = 256
 
 
-def parse_size(size: Any) -> int:
+def parse_size(size: object) -> int:
     """Bytes, from a count or a text such as "8GB" or "512 MiB"."""
     if size is None or size is False:
         return 0
@@ -34,9 +38,12 @@ def parse_size(size: Any) -> int:
     return int(float(size))
 
 
-def check_options(loader: Any) -> None:
+def check_options(loader: AnyLoader) -> None:
     one_of(WORKER_MODES, "worker_mode", loader.worker_mode)
     one_of(ERROR_POLICIES, "on_error", loader.on_error)
+    one_of(AUGMENTATIONS, "augmentation", loader.augmentation)
+    if loader.optimize not in (True, False):
+        raise ValueError(f"optimize must be True or False, not {loader.optimize!r}")
     if loader.max_errors is not None:
         integer_at_least(0, "max_errors", loader.max_errors)
     parse_size(loader.cache)
@@ -49,7 +56,7 @@ def check_options(loader: Any) -> None:
         )
 
 
-def _rank_count(loader: Any) -> int:
+def _rank_count(loader: AnyLoader) -> int:
     samplers = (
         loader.sampler,
         loader.batch_sampler,
@@ -59,12 +66,14 @@ def _rank_count(loader: Any) -> int:
     return max((detect_rank() or (0, 1))[1], *(count for count in counts if isinstance(count, int)))
 
 
-def index_sampler_of(loader: Any) -> Any:
+def index_sampler_of(loader: AnyLoader) -> AnySampler:
     return loader.sampler if loader.batch_sampler is None else loader.batch_sampler
 
 
-def read_settings(loader: Any, rules: Rules, defaults: tuple[Any, Any] = (None, None)) -> Settings:
-    """`defaults` are the face's own collate and convert functions, if they are not stoker's."""
+def read_settings(
+    loader: AnyLoader, rules: Rules, defaults: tuple[object, object] = (None, None)
+) -> Settings:
+    """`defaults` are the loader's default collate and convert functions, if not stoker's."""
     check_options(loader)
     batched = loader.batch_sampler is not None
     collate_fn = loader.collate_fn
@@ -83,6 +92,8 @@ def read_settings(loader: Any, rules: Rules, defaults: tuple[Any, Any] = (None, 
         on_error=loader.on_error,
         cache_bytes=parse_size(loader.cache),
         worker_init_fn=loader.worker_init_fn,
+        optimize=bool(loader.optimize),
+        augmentation=loader.augmentation,
     )
     return Settings(
         spec=spec,

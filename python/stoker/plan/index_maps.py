@@ -71,7 +71,7 @@ def _any_of(checks: list[RowCheck]) -> RowCheck | None:
     return lambda rows: any(check(rows) for check in checks)
 
 
-def concat_of(trees: Sequence[Node], lengths: Sequence[int]) -> Node:
+def concat_of(trees: Sequence[Node], lengths: Sequence[int], context: ReadContext) -> Node:
     """The trees one after the other. `lengths` are those that the ConcatDataset goes by."""
     first = _signature(trees[0])
     if any(_signature(tree) != first for tree in trees[1:]):
@@ -80,8 +80,7 @@ def concat_of(trees: Sequence[Node], lengths: Sequence[int]) -> Node:
         )
     joined = [_join(field, lengths) for field in zip(*map(leaves, trees), strict=True)]
     # A ConcatDataset never asks its parts for a whole batch.
-    has_python_field = any(isinstance(leaf, PythonField) for leaf in joined)
-    return with_leaves(trees[0], iter(joined), interleave=has_python_field)
+    return with_leaves(trees[0], iter(joined), interleave=context.exact_draws)
 
 
 def _signature(tree: Node) -> list[object]:

@@ -7,7 +7,7 @@ from stoker._util.callables import name_of
 from stoker._util.patching import patched_method
 from stoker._util.ranks import rank_cores
 from stoker.collate.pad import PadCollate
-from stoker.columns.context import ReadContext
+from stoker.columns.context import Conversions, ReadContext
 from stoker.datasets.base import is_torch_iterable
 from stoker.plan.plan import Plan
 from stoker.plan.reading import read_dataset
@@ -51,9 +51,22 @@ def make_plan(settings: Settings) -> Plan:
     return Plan(tree, plan.collate, pin, tuple(reasons), mode, workers, plan.context)
 
 
-def inline_plan(spec: FetchSpec, context: ReadContext | None = None) -> Plan:
-    """The plan for making batches in the calling thread, which is also what a worker does."""
-    context = context or ReadContext(spec.rules.tensors)
+def inline_plan(
+    spec: FetchSpec, *, copies: bool = False, conversions: Conversions | None = None
+) -> Plan:
+    """The plan for making batches in the calling thread, which is also what a worker does.
+
+    `copies` and `conversions` are those of `ReadContext`.
+    """
+    is_exact = spec.augmentation == "torch"
+    context = ReadContext(
+        tensors=spec.rules.tensors,
+        exact_draws=is_exact,
+        exact_draws_in_columns=is_exact,
+        caches=bool(spec.cache_bytes),
+        copies=copies,
+        conversions=conversions or {},
+    )
     tree, context = read_dataset(spec.dataset, context)
     collate, reasons = collate_step(spec), python_reasons(tree)
     context.guards.watch_settings(collate.padding)
@@ -78,9 +91,8 @@ def with_snapshot(plan: Plan, spec: FetchSpec) -> Plan:
     """The plan over copies of its small columns, for threads that work ahead of the loop."""
     if plan.layout is None or not plan.context.copied_bytes:
         return plan
-    context = ReadContext(spec.rules.tensors, copies=True, conversions=plan.context.conversions)
-    tree, context = read_dataset(spec.dataset, context)
-    return replace(plan, tree=tree, context=context)
+    copied = inline_plan(spec, copies=True, conversions=plan.context.conversions)
+    return replace(plan, tree=copied.tree, context=copied.context)
 
 
 def why_no_cache(plan: Plan, settings: Settings) -> str | None:

@@ -32,14 +32,13 @@ def read_dataset(dataset: MapDataset, context: ReadContext) -> tuple[Node, ReadC
     """The dataset's tree, and a copy of `context` with what the reading has found."""
     if is_iterable(dataset):
         return PythonField(dataset, f"{type(dataset).__name__} is an iterable dataset"), context
-    reader = _Reader(replace(context), has_python_field=False)
+    reader = _Reader(replace(context))
     try:
         tree = reader.read(dataset)
         if native_fields(tree) and any(isinstance(leaf, PythonField) for leaf in leaves(tree)):
             # A Python field may draw from the same generators as its neighbours' transforms, and
             # the batches have to stay those that `dataset[i]` gives.
-            exact = replace(context, tensors=False, native_draws=False)
-            reader = _Reader(exact, has_python_field=True)
+            reader = _Reader(replace(context, tensors=False, exact_draws=True))
             tree = reader.read(dataset)
     except RecursionError:
         tree = PythonField(dataset, "the dataset's wrappers are nested too deeply")
@@ -47,9 +46,8 @@ def read_dataset(dataset: MapDataset, context: ReadContext) -> tuple[Node, ReadC
 
 
 class _Reader:
-    def __init__(self, context: ReadContext, *, has_python_field: bool) -> None:
+    def __init__(self, context: ReadContext) -> None:
         self.context = context
-        self._has_python_field = has_python_field
         # By id, so that many subsets of one dataset share its columns. The entry keeps it alive.
         self._trees: dict[int, tuple[Part, Node]] = {}
 
@@ -87,12 +85,12 @@ class _Reader:
         if isinstance(structure, MapOf):
             return Map(self.read(structure.part), structure.step)
         if isinstance(structure, RecordOf):
-            interleaved = self._has_python_field and batch_getter(dataset) is None
+            interleaved = self.context.exact_draws and batch_getter(dataset) is None
             return self._record(structure, interleaved)
         if isinstance(structure, SubsetOf):
             return subset_of(self._read_native(structure.part), structure.indices, self.context)
         parts, lengths = zip(*self._concatenated(structure), strict=True)
-        return concat_of(list(map(self._read_native, parts)), lengths)
+        return concat_of(list(map(self._read_native, parts)), lengths, self.context)
 
     def _read_native(self, part: Part) -> Node:
         tree = self.read(part)

@@ -3,22 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from multiprocessing.context import BaseContext
-from typing import Any
 
-from stoker._util.types import AnySampler, Batch
+from stoker._util.types import AnyDataset, AnySampler, Batch
 from stoker.collate.rules import Rules
 from stoker.samplers.generator import AnyGenerator
 
 WORKER_MODES = ("auto", "native", "process", "thread")
 ERROR_POLICIES = ("raise", "skip", "replace")
+AUGMENTATIONS = ("stoker", "torch")
 
 
 @dataclass(frozen=True)
 class FetchSpec:
     """The arguments that turn indices into batches. A worker process gets these, so they pickle."""
 
-    # Map-style or iterable.
-    dataset: Any
+    dataset: AnyDataset
     # Whether batches hold arrays or tensors, and how they are collated by default.
     rules: Rules
     # False for `batch_size=None` without a batch sampler: each sample is then a batch.
@@ -31,6 +30,8 @@ class FetchSpec:
     on_error: str
     cache_bytes: int
     worker_init_fn: Callable[[int], None] | None
+    optimize: bool
+    augmentation: str
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from torch.utils import data
 
 from stoker._util.tensors import to_tensor
+from stoker._util.types import AnyDataset, Batch, Index
 from stoker._util.warn import warn
 from stoker.adapters.torch import private
 from stoker.adapters.torch.collation import TensorRules, overrides_basic_types
@@ -18,7 +19,7 @@ from stoker.plan.plan import Plan
 from stoker.plan.planner import check_native, collate_step, make_plan
 from stoker.plan.settings import Settings
 from stoker.plan.tree import PythonField
-from stoker.samplers.generator import Generator
+from stoker.samplers.generator import AnyGenerator, Generator
 from stoker.samplers.random import RandomSampler
 from stoker.torch import pinning, samplers, streams
 from stoker.torch.iterator import MultiProcessingIterator, SingleProcessIterator
@@ -29,24 +30,50 @@ T_co = TypeVar("T_co", covariant=True)
 class DataLoader(LoaderBase, data.DataLoader[T_co]):
     """torch's `DataLoader`, which runs natively wherever it can. `explain()` says where that is.
 
-    `worker_mode`, `on_error`, `max_errors` and `cache` are those of `stoker.DataLoader`.
+    It yields tensors in torch's structure and dtypes, and for the same seed in torch's order.
+
+    Args:
+        dataset: Anything with `__getitem__` and `__len__`, or an `IterableDataset`.
+        batch_size, shuffle, sampler, batch_sampler, collate_fn, drop_last, generator: As in torch.
+        num_workers: Rust threads for a native dataset, and processes if Python code has to run.
+        pin_memory: Whether batches are in pinned memory. Large fields are written straight there.
+        timeout, worker_init_fn, multiprocessing_context, prefetch_factor, persistent_workers,
+            pin_memory_device, in_order: As in torch.
+        worker_mode: `"auto"`; `"process"` or `"thread"` to choose where Python code runs; or
+            `"native"`, which raises if any would.
+        on_error: What to do with a sample that cannot be read or decoded: `"raise"`, `"skip"` it,
+            or `"replace"` it with another. `errors` lists them.
+        max_errors: How many different samples may be bad before the loader gives up, or None.
+        cache: A memory budget such as `"8GB"`, to make the later epochs over pictures faster.
+        optimize: With False, the pictures that your own code opens are left to Pillow.
+        augmentation: `"stoker"` lets torchvision's random transforms in a native dataset draw from
+            a stream of stoker's own. With `"torch"` they make torch's very draws.
+
+    Raises:
+        ValueError: An argument is out of range, or excludes another.
+
+    Example:
+        >>> import torch
+        >>> from stoker.torch import DataLoader, TensorDataset
+        >>> list(DataLoader(TensorDataset(torch.arange(5)), batch_size=3))
+        [[tensor([0, 1, 2])], [tensor([3, 4])]]
     """
 
     def __init__(
         self,
-        dataset: Any,
+        dataset: AnyDataset,
         batch_size: int | None = 1,
         shuffle: bool | None = None,
-        sampler: Iterable[Any] | None = None,
-        batch_sampler: Iterable[Any] | None = None,
+        sampler: Iterable[Index] | None = None,
+        batch_sampler: Iterable[Index] | None = None,
         num_workers: int = 0,
-        collate_fn: Callable[[Any], Any] | None = None,
+        collate_fn: Callable[[Batch], Batch] | None = None,
         pin_memory: bool = False,
         drop_last: bool = False,
         timeout: float = 0,
         worker_init_fn: Callable[[int], None] | None = None,
         multiprocessing_context: str | BaseContext | None = None,
-        generator: Any = None,
+        generator: "AnyGenerator | None" = None,
         *,
         prefetch_factor: int | None = None,
         persistent_workers: bool = False,
@@ -56,6 +83,8 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
         on_error: str = "raise",
         max_errors: int | None = 100,
         cache: int | str | None = None,
+        optimize: bool = True,
+        augmentation: str = "stoker",
     ) -> None:
         for each in (sampler, batch_sampler, getattr(batch_sampler, "sampler", None)):
             samplers.adopt(each)
@@ -88,6 +117,8 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
         self.on_error = on_error
         self.max_errors = max_errors
         self.cache = cache
+        self.optimize = optimize
+        self.augmentation = augmentation
         check_options(self)
         self._driver = self._new_driver()
 

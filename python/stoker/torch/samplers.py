@@ -71,7 +71,7 @@ BATCH_SAMPLERS.add(own_blocks, BucketBatchSampler)
 
 
 def adopt(sampler: Any) -> None:
-    """Turns a sampler of the NumPy face into its subclass here, so the user's `set_epoch` holds."""
+    """Turns a sampler from `stoker` into its subclass here, so the user's `set_epoch` holds."""
     if type(sampler) in _TORCH_FORMS:
         sampler.__class__ = _TORCH_FORMS[type(sampler)]
     elif (

@@ -34,7 +34,7 @@ def _labelled(
 ) -> RecordOf:
     """`(transform(picture), target_transform(label))`, as all these datasets have it."""
     pictures = Images(source, dataset.transform)
-    pictures._native_draws = context.native_draws
+    pictures._native_draws = not context.exact_draws
     return RecordOf((pictures, mapped(labels, dataset.target_transform, "target_transform")))
 
 

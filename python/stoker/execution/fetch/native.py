@@ -9,7 +9,6 @@ import numpy as np
 from stoker import _core
 from stoker._util.types import Index, Sample
 from stoker.collate import context
-from stoker.columns.context import ReadContext
 from stoker.execution.fetch.bad_data import bad_sample, replace_missing, try_sample
 from stoker.execution.fetch.base import collate_function
 from stoker.execution.fetch.builders import CompiledPlan, Output
@@ -82,9 +81,8 @@ class NativeFetcher(MapFetcher):
             return False
         self.queue.cancel()
         self._times.add(*self.queue.take_stats())
-        tensors, copies = self._spec.rules.tensors, self.plan.context.copies
-        new_context = ReadContext(tensors, copies=copies, conversions=conversions)
-        self._compile(inline_plan(self._spec, new_context))
+        copies = self.plan.context.copies
+        self._compile(inline_plan(self._spec, copies=copies, conversions=conversions))
         return True
 
     def finish(self, delivery: Delivery, task: Task) -> FetchResult:

@@ -5,12 +5,12 @@ from typing import NamedTuple, TypeVar
 
 from stoker._util.types import Batch
 from stoker._util.warn import warn
+from stoker.adapters.accelerate_state import batch_sampler_for_caller
 from stoker.adapters.lightning.fit import Fit, calling_fit
 from stoker.execution.fetch.dataset_state import UserState
 from stoker.loader.resume.driver import StatefulDriver
 from stoker.loader.resume.loader import Argument, Resumable, with_arguments_of
 from stoker.loader.resume.sampling import Sampling
-from stoker.loader.resume.state import State
 from stoker.loader.resume.validation import DAMAGED
 from stoker.torch.loader import DataLoader
 
@@ -20,7 +20,7 @@ T_co = TypeVar("T_co", covariant=True)
 class _EpochEnd(NamedTuple):
     """A checkpoint after which Lightning begins a new epoch."""
 
-    state: State
+    state: object
     steps: int
     next_epoch: int
 
@@ -55,7 +55,8 @@ class StatefulDataLoader(Resumable, DataLoader[T_co]):
         [tensor([2, 3]), tensor([4, 5])]
     """
 
-    _is_newly_loaded = False
+    # The state that was loaded since the last `iter()`.
+    _newly_loaded: Mapping[str, UserState] | None = None
     _epoch_end: _EpochEnd | None = None
 
     @with_arguments_of(DataLoader)
@@ -65,22 +66,32 @@ class StatefulDataLoader(Resumable, DataLoader[T_co]):
         self.snapshot_every_n_steps = snapshot_every_n_steps
         super().__init__(*args, **kwargs)
 
+    @property  # type: ignore[override]
+    def batch_sampler(self) -> object:
+        """The batch sampler, as in torch."""
+        return batch_sampler_for_caller(vars(self)["batch_sampler"])
+
+    @batch_sampler.setter
+    def batch_sampler(self, batch_sampler: object) -> None:
+        # Under its own name, since Lightning rebuilds a loader from `vars()`.
+        vars(self)["batch_sampler"] = batch_sampler
+
     def load_state_dict(self, state_dict: Mapping[str, UserState]) -> None:
         super().load_state_dict(state_dict)
-        self._is_newly_loaded, self._epoch_end = True, None
+        self._newly_loaded, self._epoch_end = state_dict, None
 
     load_state_dict.__doc__ = Resumable.load_state_dict.__doc__
 
     def __iter__(self) -> Iterator[Batch]:  # type: ignore[override]
-        is_newly_loaded, self._is_newly_loaded = self._is_newly_loaded, False
+        loaded, self._newly_loaded = self._newly_loaded, None
         fit = calling_fit(self)
         self._driver.may_save_before_last = fit is not None and fit.prefetches
         if fit is not None:
             fit.await_checkpoint()
-            if self._load_withheld_state(fit):
-                self._note_epoch_end(fit)
-            elif is_newly_loaded and fit.is_at_last_batch:
-                self._note_epoch_end(fit)
+            if (withheld := self._load_withheld_state(fit)) is not None:
+                self._epoch_end = _EpochEnd(withheld, fit.steps, fit.epochs_begun)
+            elif loaded is not None and fit.is_at_last_batch:
+                self._epoch_end = _EpochEnd(loaded, fit.steps, fit.epochs_begun)
                 # With `max_steps` it enters the closed epoch once more, and then begins the next.
                 if fit.has_closed_epoch:
                     return iter(())
@@ -98,9 +109,10 @@ class StatefulDataLoader(Resumable, DataLoader[T_co]):
             raise ValueError(f"this loader cannot be resumed: {reason}")
         return super()._new_driver()
 
-    def _load_withheld_state(self, fit: Fit) -> bool:
+    def _load_withheld_state(self, fit: Fit) -> object:
+        """The state that Lightning did not hand over, if there is one and it fits."""
         if (state := fit.take_withheld_state()) is None:
-            return False
+            return None
         try:
             self._driver.load(state, self._settings())
         except ValueError as error:
@@ -108,12 +120,8 @@ class StatefulDataLoader(Resumable, DataLoader[T_co]):
                 raise
             # Lightning lets a run go on with other data from an epoch's end.
             warn(f"the loader starts afresh, since {error}")
-            return False
-        return True
-
-    def _note_epoch_end(self, fit: Fit) -> None:
-        state = self._driver.save(self._settings())
-        self._epoch_end = _EpochEnd(state, fit.steps, fit.epochs_begun)
+            return None
+        return state
 
     def _begin_epoch_after(self, end: _EpochEnd) -> None:
         settings = self._settings()

@@ -85,3 +85,92 @@ class EndlessStream(StatefulStream):
 class Shuffler:
     def __iter__(self):
         return iter(torch.randperm(11).tolist())
+
+
+def worker_id():
+    return getattr(torch.utils.data.get_worker_info(), "id", 0)
+
+
+class Tally(torch.utils.data.Dataset):
+    """Each sample depends on every index that this copy of the dataset was asked for before."""
+
+    def __init__(self, length=14):
+        self.length, self.total, self.snapshots = length, 0, 0
+
+    def __len__(self):
+        return self.length
+
+    def __getitem__(self, index):
+        self.total = (3 * self.total + index + 1) % 10_007
+        return self.total
+
+    def state_dict(self):
+        self.snapshots += 1
+        return {"total": self.total}
+
+    def load_state_dict(self, state):
+        self.total = state["total"]
+
+
+class TorchCounter(Counter, torch.utils.data.IterableDataset):
+    def __iter__(self):
+        return self.numbers(10 * worker_id())
+
+
+class Tape(torch.utils.data.IterableDataset):
+    """Its own iterator, which `__iter__` rewinds. Until then it has no position."""
+
+    passes = 0
+
+    def __iter__(self):
+        self.place, self.passes = 0, self.passes + 1
+        return self
+
+    def __next__(self):
+        if self.place == 8 + worker_id():
+            raise StopIteration
+        self.place += 1
+        return 100 * self.passes + 10 * worker_id() + self.place
+
+    def state_dict(self):
+        return {"place": self.place, "passes": self.passes}
+
+    def load_state_dict(self, state):
+        assert hasattr(self, "place")
+        vars(self).update(state)
+
+
+class Laps(torch.utils.data.IterableDataset):
+    """The position is in its iterator, and the epoch, which that ends, in itself."""
+
+    lap = 0
+
+    def __iter__(self):
+        return Lap(self)
+
+    def state_dict(self):
+        return {"lap": self.lap}
+
+    def load_state_dict(self, state):
+        self.lap = state["lap"]
+
+
+class Lap:
+    def __init__(self, owner):
+        self.owner, self.done = owner, 0
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        self.done += 1
+        if self.done > 8:
+            self.owner.lap += self.done == 9
+            raise StopIteration
+        return 100 * self.owner.lap + 10 * worker_id() + self.done
+
+    def state_dict(self):
+        return {"done": self.done}
+
+    def load_state_dict(self, state):
+        self.done = state["done"]

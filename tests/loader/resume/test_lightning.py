@@ -7,11 +7,12 @@ import lightning
 import pytest
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.utilities.data import _update_dataloader
 from torch.utils import data
 
 from stoker.torch import DataLoader, LazyShuffleSampler, StatefulDataLoader
 from tests.adapters.frameworks.launching import torchrun
-from tests.loader.resume.kinds import BookmarkedStream, PlainStream
+from tests.loader.resume.kinds import BookmarkedStream, PlainStream, Tally, Tape
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 ROWS = torch.arange(12)
@@ -41,9 +42,17 @@ class Recorder(lightning.LightningModule):
         return torch.optim.SGD(self.parameters(), lr=0.0)
 
 
-def fit(loader, folder, checkpoint=None, saving=None, validates=False, **options):
+class Estimator(lightning.Callback):
+    """Makes Lightning set the loader up early, before it has restored its loop."""
+
+    def __init__(self, hook):
+        setattr(self, hook, lambda trainer, *_, **__: trainer.estimated_stepping_batches)
+
+
+def fit(loader, folder, checkpoint=None, saving=None, validates=False, early=None, **options):
     saver = ModelCheckpoint(folder, "{step}", save_top_k=-1 if saving else 0, **saving or {})
-    trainer = lightning.Trainer(**QUIET, **{"max_epochs": 3} | options, callbacks=[saver])
+    callbacks = [saver, Estimator(early)] if early else [saver]
+    trainer = lightning.Trainer(**QUIET, **{"max_epochs": 3} | options, callbacks=callbacks)
     model = Recorder()
     trainer.fit(model, loader, DataLoader(ROWS, 6) if validates else None, ckpt_path=checkpoint)
     return model.steps
@@ -78,6 +87,13 @@ LOADERS = {
     "stream": lambda: StatefulDataLoader(BookmarkedStream(), 4),
     "sized stream": lambda: StatefulDataLoader(SizedStream(), 3),
     "replayed stream": lambda: StatefulDataLoader(PlainStream(), 5),
+    "rare snapshots": lambda: StatefulDataLoader(SizedStream(), 3, snapshot_every_n_steps=5),
+    "own iterator": lambda: StatefulDataLoader(Tape(), 3),
+    "map-style state": lambda: StatefulDataLoader(Tally(9), 3, True),
+    "no length": lambda: StatefulDataLoader(Tally(9), 3, sampler=BookmarkedStream()),
+    "states in workers": lambda: StatefulDataLoader(
+        Tally(9), 3, num_workers=2, persistent_workers=True, snapshot_every_n_steps=4
+    ),
 }
 EACH_STEP = {"every_n_train_steps": 1}
 EACH_EPOCH = {"save_on_train_epoch_end": True}
@@ -105,6 +121,27 @@ def test_other_schedules(loader, saving, options, tmp_path):
     check_every_checkpoint(LOADERS[loader], tmp_path, saving, **options)
 
 
+@pytest.mark.parametrize("saving", [EACH_STEP, EACH_EPOCH], ids=["step", "epoch"])
+@pytest.mark.parametrize(
+    ("loader", "hook", "options"),
+    [
+        ("generator", "setup", {}),
+        ("generator", "on_fit_start", {"max_steps": 9, "max_epochs": 9}),
+        ("distributed", "on_fit_start", {}),
+        ("stream", "on_fit_start", {}),
+        ("global", "on_fit_start", {}),
+    ],
+)
+def test_a_loader_that_is_set_up_before_the_checkpoint(loader, hook, options, saving, tmp_path):
+    check_every_checkpoint(LOADERS[loader], tmp_path, saving, early=hook, **options)
+
+
+def test_lightning_rebuilds_a_loader_with_its_snapshot_interval():
+    loader = shuffled(snapshot_every_n_steps=7, max_errors=3)
+    rebuilt = _update_dataloader(loader, data.DistributedSampler(ROWS, 2, 0))
+    assert (rebuilt.snapshot_every_n_steps, rebuilt.max_errors, rebuilt.batch_size) == (7, 3, 4)
+
+
 @pytest.mark.parametrize("validates", [False, True])
 def test_an_epochs_end_in_a_run_that_counts_steps(validates, tmp_path):
     options = {"max_steps": 9, "max_epochs": -1, "validates": validates}
@@ -114,6 +151,9 @@ def test_an_epochs_end_in_a_run_that_counts_steps(validates, tmp_path):
 def test_loaders_that_are_reloaded_each_epoch(tmp_path):
     reloads = {"reload_dataloaders_every_n_epochs": 1}
     check_every_checkpoint(LOADERS["distributed"], tmp_path, EACH_EPOCH, **reloads)
+    check_every_checkpoint(
+        LOADERS["distributed"], tmp_path / "early", EACH_EPOCH, early="setup", **reloads
+    )
 
 
 def test_a_run_that_max_steps_ended_in_mid_epoch(tmp_path):
@@ -131,7 +171,12 @@ def test_other_data_after_an_epochs_end(tmp_path):
 
 
 def test_two_ranks_whose_loaders_lightning_rebuilds(tmp_path):
-    assert torchrun("-m", "resume.test_lightning", tmp_path, cwd=tmp_path).count("resumed") == 2
+    assert (
+        torchrun("-m", "tests.loader.resume.test_lightning", tmp_path, cwd=tmp_path).count(
+            "resumed"
+        )
+        == 2
+    )
 
 
 def on_a_rank(folder):

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeGuard
 
 from stoker._util.types import Index, Sample
-from stoker.datasets.base import is_iterable
 from stoker.execution.fetch.result import Fetcher, FetchResult
 from stoker.plan.tasks import Task
 
@@ -98,21 +97,19 @@ def load_state(owner: object, state: UserState) -> None:
         ) from error
 
 
-def load_dataset_state(dataset: object, state: UserState) -> Iterator[Sample] | None:
-    """Load a dataset's state. Returns the iterator, if one had to be opened for that.
+def load_iterable_state(owner: object, state: UserState) -> Iterator[Sample] | None:
+    """Load the state of an iterable dataset or a sampler. Returns it if that has opened it.
 
-    A dataset that is its own iterator gets its state after `__iter__`, which may reset it.
+    One that is its own iterator gets its state after `__iter__`, which may reset it.
     """
-    if state is None:
+    if state is None or not (isinstance(owner, Iterator) and iter(owner) is owner):
+        load_state(owner, state)
         return None
-    if not (is_iterable(dataset) and isinstance(dataset, Iterator) and iter(dataset) is dataset):
-        load_state(dataset, state)
-        return None
-    before = state_of(dataset)
-    load_state(dataset, state)
+    before = state_of(owner)
+    load_state(owner, state)
     # Arrays in a state cannot be compared with `==`.
     with contextlib.suppress(ValueError, RuntimeError):
-        if state_of(dataset) == before != state:
-            # This dataset only notes a loaded state, and applies it in its next `__iter__`.
+        if state_of(owner) == before != state:
+            # It only notes a loaded state, and applies it in its next `__iter__`.
             return None
-    return dataset
+    return owner

@@ -11,7 +11,7 @@ from stoker.execution.fetch.dataset_state import (
     WorkerProgress,
     WorkerStart,
     has_state,
-    load_dataset_state,
+    load_iterable_state,
     load_state,
     state_of,
 )
@@ -86,7 +86,7 @@ class StatefulStreamFetcher(StreamFetcher):
     def _open(self) -> Iterator[Sample]:
         """Loads in torchdata's order: the dataset's state, then `iter()`, then the iterator's."""
         dataset, saved = self._dataset, self._progress
-        stream = load_dataset_state(dataset, saved.dataset_state)
+        stream = load_iterable_state(dataset, saved.dataset_state)
         if saved.ended:
             return iter(())
         self._to_skip = saved.samples if saved.must_fast_forward else saved.samples_since

@@ -10,7 +10,7 @@ from stoker.execution.fetch.dataset_state import (
     WorkerProgress,
     WorkerStart,
     has_state,
-    load_dataset_state,
+    load_iterable_state,
     load_state,
 )
 from stoker.loader.driver import Driver
@@ -202,11 +202,11 @@ class StatefulDriver(Driver):
             ):
                 generators.restore(saved["at_first_pull"])
             before = generators.snapshot()
-            load_state(sampling.sampler, position.sampler_state)
-            sampling.observed.state_to_load = position.iterator_state if position.batches else None
-            if generators.sampler_role != "global" and (
-                has_iterator_state or generators.snapshot() != before
-            ):
+            opened = load_iterable_state(sampling.sampler, position.sampler_state)
+            if position.batches:
+                sampling.observed.resumed = opened, position.iterator_state
+            has_set_generator = has_iterator_state or generators.snapshot() != before
+            if has_set_generator and generators.sampler_role != "global" and not position.is_last:
                 # The sampler restores its generator itself, and may go on drawing from it.
                 del found[generators.sampler_role]
             return tracker, _seek(tracker, saved["seen"])
@@ -255,12 +255,13 @@ def _load_user_states(sampling: Sampling, state: State, position: Position) -> N
     """Load the sampler and the dataset. Either may refuse, so this precedes any other change."""
     epoch, generators = sampling.epoch, sampling.generators.snapshot()
     try:
-        load_dataset_state(sampling.dataset, state["dataset_state"])
+        load = load_iterable_state if sampling.is_stream else load_state
+        load(sampling.dataset, state["dataset_state"])
         if position.iterator_state is not None:
             # An iterator may also restore its sampler, which matters for the epochs after its own.
             load_state(iter(sampling.sampler), position.iterator_state)
         sampling.set_epoch(state["sampler_epoch"])
-        load_state(sampling.sampler, position.sampler_state)
+        load_iterable_state(sampling.sampler, position.sampler_state)
     except ValueError:
         sampling.set_epoch(epoch)
         sampling.generators.restore(generators)

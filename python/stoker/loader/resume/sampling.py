@@ -44,12 +44,12 @@ class ObservedSampler:
     def __init__(self, sampler: Iterable[Index]) -> None:
         self.sampler = sampler
         self.iterator: Iterator[Index] | None = None
-        # Loaded into the next iterator that is opened.
-        self.state_to_load: UserState = None
+        # What the next pass goes on from: an iterator that is open, and a state for the iterator.
+        self.resumed: tuple[Iterator[Index] | None, UserState] = None, None
 
     def __iter__(self) -> Iterator[Index]:
-        self.iterator = iter(self.sampler)
-        state, self.state_to_load = self.state_to_load, None
+        (opened, state), self.resumed = self.resumed, (None, None)
+        self.iterator = iter(self.sampler) if opened is None else opened
         load_state(self.iterator, state)
         # Batch samplers call `iter()` on this, which resets a sampler that is its own iterator.
         return map(next, itertools.repeat(self.iterator))
@@ -114,24 +114,22 @@ class Sampling:
             self.sampler.set_epoch(epoch)
 
     def sampler_state(self) -> UserState:
-        return state_of(self.sampler) if self.has_state else None
+        if not self.has_state:
+            return None
+        is_unopened = self.observed.iterator is None and isinstance(self.sampler, Iterator)
+        return _state_if_any(self.sampler) if is_unopened else state_of(self.sampler)
 
     def iterator_state(self) -> UserState:
         """The state of the sampler's iterator, once that is open."""
         iterator = self.observed.iterator
-        return None if iterator is None else state_of(iterator)
+        return None if iterator is None or iterator is self.sampler else state_of(iterator)
 
     def dataset_state(self) -> UserState:
         """The state of the loader's own dataset object, and not of the workers' copies."""
         if not has_state(self.dataset) or (self.is_stream and self.worker_mode == "process"):
             return None
-        try:
-            return state_of(self.dataset)
-        except Exception:
-            # It may have no state until `__iter__` has run, or outside of a worker.
-            if self.is_stream or self.worker_mode == "process":
-                return None
-            raise
+        may_be_unopened = self.is_stream or self.worker_mode == "process"
+        return _state_if_any(self.dataset) if may_be_unopened else state_of(self.dataset)
 
     def observed_settings(self) -> Settings:
         """The settings, with `observed` in the place of a sampler that is not built in."""
@@ -220,6 +218,17 @@ def length_of(sized: Sized) -> int | None:
     try:
         return len(sized)
     except (TypeError, NotImplementedError):
+        return None
+
+
+def _state_if_any(owner: object) -> UserState:
+    """A state may not exist until `__iter__` has run, or outside of a worker.
+
+    A `state_dict` that is broken raises at the first batch instead.
+    """
+    try:
+        return state_of(owner)
+    except Exception:
         return None
 
 

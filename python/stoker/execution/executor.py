@@ -20,9 +20,10 @@ class EpochRun(NamedTuple):
     tasks: Tasks | None
     # torch's `base_seed`, and how many epochs persistent workers have run since it was drawn.
     key: tuple[int, int]
-    # For a resumed epoch: whose turn is first, and where each worker starts.
+    # For a resumed epoch: whose turn is first, where each worker starts, and its batches so far.
     first_worker: int = 0
     starts: Sequence[Start] | None = None
+    delivered: int = 0
 
     @property
     def stream_key(self) -> tuple[int, int]:

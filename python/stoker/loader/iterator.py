@@ -31,8 +31,8 @@ class LoaderIterator:
         self.close()
         if settings.persistent_workers:
             driver.claim_workers(self)
-        self._settings, self._num_yielded = settings, 0
         run = driver.assign(settings)
+        self._settings, self._num_yielded = settings, run.delivered
         self._executor = driver.execute(run)
         self._base_seed = run.key[0]
         # The executor of Python workers pins sooner, on a thread of its own.

@@ -93,6 +93,24 @@ def test_a_batch_that_raised_has_changed_the_workers_dataset():
     assert_same(list(resumed), list(batches))
 
 
+def test_replaced_persistent_workers_start_from_the_loaders_dataset():
+    loader = StatefulDataLoader(Tally(), 2, **WORKERS["persistent"])
+    first = list(loader)
+    loader._iterator = None
+    assert_same(list(loader), first)
+
+
+def test_a_loaded_state_outlasts_replaced_persistent_workers():
+    original, resumed = (
+        StatefulDataLoader(Tally(), 2, True, **WORKERS["persistent"]) for _ in "ab"
+    )
+    next(batches := iter(original))
+    resumed.load_state_dict(through_json(original))
+    iter(resumed)
+    resumed._iterator = None
+    assert_same(list(resumed), list(batches))
+
+
 def test_what_cannot_be_resumed_exactly_is_refused():
     with pytest.raises(ValueError, match="threads share one dataset"):
         iter(StatefulDataLoader(Tally(), num_workers=2, worker_mode="thread"))

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import stoker
-from tests.loader.resume.kinds import StatefulSampler, StatefulStream
+from tests.loader.resume.kinds import Lap, StatefulSampler, StatefulStream, Tally
 from tests.support import assert_same, seeded
 
 ROWS = np.arange(211)
@@ -24,16 +24,34 @@ CASES = {
 }
 
 
+class LapSampler:
+    lap = 0
+
+    def __iter__(self):
+        return Lap(self)
+
+
+RARELY = {"batch_size": 2, "snapshot_every_n_steps": 6}
+# These have the fields that version 1 gained later, checksums among them.
+LATER_CASES = {
+    "map-style state": (lambda: {**RARELY, "dataset": Tally(), "num_workers": 2}, 5),
+    "rare snapshots": (lambda: {**RARELY, "dataset": StatefulStream()}, 3),
+    "sampler's iterator": (lambda: {"sampler": LapSampler()}, 1),
+}
+
+
 def build(name):
-    return stoker.StatefulDataLoader(**{"dataset": ROWS, "batch_size": 4} | CASES[name][0]())
+    options = (CASES | LATER_CASES)[name][0]()
+    return stoker.StatefulDataLoader(**{"dataset": ROWS, "batch_size": 4} | options)
 
 
 def stored(name):
-    return json.loads(Path(__file__).with_name("states-version-1.json").read_text())[name]
+    file = "states-version-1.json" if name in CASES else "states-version-1-extended.json"
+    return json.loads(Path(__file__).with_name(file).read_text())[name]
 
 
 @pytest.mark.filterwarnings("ignore:.*repeats the order of epoch")
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", CASES | LATER_CASES)
 def test_version_1(name):
     loader = build(name)
     loader.load_state_dict(stored(name)["state"])

@@ -53,6 +53,18 @@ def test_both_resume_alike(dataset, workers, stop):
     assert resumed == rest or (stop == "end" and resumed)
 
 
+@pytest.mark.parametrize("dataset", [Tally, Tape])
+def test_a_resumed_iterator_counts_the_whole_epoch(dataset):
+    def count(kind):
+        original, resumed = kind(dataset(), 2), kind(dataset(), 2)
+        list(itertools.islice(original, 2))
+        resumed.load_state_dict(original.state_dict())
+        next(batches := iter(resumed))
+        return batches._num_yielded
+
+    assert count(StatefulDataLoader) == count(torchdata.StatefulDataLoader) == 3
+
+
 def test_it_takes_torchdatas_arguments():
     theirs = inspect.signature(torchdata.StatefulDataLoader).parameters
     for kind in (stoker.StatefulDataLoader, StatefulDataLoader):

@@ -149,7 +149,8 @@ class StatefulDriver(Driver):
             workers, iterator_state = tracker.delivered.workers, tracker.delivered.iterator_state
         # After a loaded epoch was left, the loader's own dataset has yet to get its snapshot.
         is_pending = workers and tracker is None and sampling.worker_mode != "process"
-        if not (is_pending or sampling.settings.persistent_workers):
+        # The key is dropped with the persistent workers, as by `loader._iterator = None`.
+        if not (is_pending or (sampling.settings.persistent_workers and self._key is not None)):
             workers = ()
         carried = tuple(
             each._replace(samples=0, ended=False)
@@ -164,7 +165,7 @@ class StatefulDriver(Driver):
         settings, key = sampling.settings, states.read_key(state)
         assert key is not None
         # Those of an iterator that was never used have read ahead.
-        self._workers = self._tracker = None
+        self._workers, self._tracker, self._key = None, None, key
         position = states.read_position(state)
         position = position._replace(workers=position.workers or self._blank_progress(sampling))
         if sampling.is_stream:
@@ -175,9 +176,10 @@ class StatefulDriver(Driver):
             load_state(sampling.dataset, state["dataset_state"])
             tracker, tasks = self._resume_sampler(sampling, state, saved, position)
             first_worker = position.batches % sampling.workers
-        self._tracker, self._key, tracker.key = tracker, key, key
+        self._tracker, tracker.key = tracker, key
         starts = self._starts(position.workers)
-        return EpochRun(settings, make_plan(settings), tasks, key, first_worker, starts)
+        plan = make_plan(settings)
+        return EpochRun(settings, plan, tasks, key, first_worker, starts, position.batches)
 
     def _resume_sampler(
         self, sampling: Sampling, state: State, saved: SavedEpoch, position: Position

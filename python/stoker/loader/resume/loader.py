@@ -82,8 +82,7 @@ class Resumable(LoaderBase):
     def _settings(self) -> Settings:
         # Like the other arguments, it may be changed between epochs.
         self._driver.snapshot_every_n_steps = self._snapshot_steps()
-        settings: Settings = super()._settings()  # type: ignore[misc]
-        return settings
+        return super()._settings()
 
 
 class StatefulDataLoader(Resumable, DataLoader[T_co]):

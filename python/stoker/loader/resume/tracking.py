@@ -17,8 +17,8 @@ from stoker.plan.tasks import Task, Tasks
 class Position(NamedTuple):
     """Where an epoch stands after a batch."""
 
-    # These five describe the sampler, and mean nothing with an iterable dataset.
     batches: int = 0
+    # These four describe the sampler, and mean nothing with an iterable dataset.
     samples: int = 0
     # Whether the sampler is known to have run out.
     is_last: bool = False
@@ -81,14 +81,15 @@ class EpochTracker:
             position = position._replace(workers=workers)
         self.before_last, self.delivered = self.delivered, position
 
-    def note_progress(self, progress: WorkerProgress) -> None:
+    def note_progress(self, progress: WorkerProgress, has_batch: bool) -> None:
         position = self.delivered
         if progress.samples_since:
             last = position.workers[progress.worker]
             progress = last._replace(samples=progress.samples, samples_since=progress.samples_since)
         if self.sampling.is_stream:
             self.before_last = position
-            position = position._replace(next_worker=(progress.worker + 1) % len(position.workers))
+            turn = (progress.worker + 1) % len(position.workers)
+            position = position._replace(batches=position.batches + has_batch, next_worker=turn)
         self.delivered = position._replace(workers=_with_progress(position.workers, progress))
 
 
@@ -164,7 +165,7 @@ class TrackedExecutor:
                 self.answered += 1
                 self._tracker.note_answer()
         if result.progress is not None:
-            self._tracker.note_progress(result.progress)
+            self._tracker.note_progress(result.progress, result.size is not None)
         return result
 
     def take_times(self) -> Timings:

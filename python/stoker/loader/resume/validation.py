@@ -144,6 +144,8 @@ def _check_epoch(epoch: SavedEpoch, sampling: Sampling, can_seek: bool) -> None:
     sampling.generators.check(epoch["at_open"])
     sampling.generators.check(epoch["at_first_pull"])
     _check_sampler_epoch(epoch["sampler_epoch"], sampling)
+    if sampling.is_stream:
+        return
     batches, samples, pulls = epoch["batches"], epoch["samples"], epoch["pulls"]
     complaint = f"its counts do not fit this loader: {batches=}, {samples=}, {pulls=}"
     if sampling.is_elastic:

@@ -131,15 +131,23 @@ def test_real_files_of_every_format(mode, budget):
         (None, {}, "cache="),
         (1000, {}, "a larger cache"),
         ("1GB", {}, "the cache has room"),
+        pytest.param(
+            "1GB",
+            {"worker_mode": "process"},
+            "persistent_workers=True would keep the cache",
+            marks=pytest.mark.filterwarnings("ignore:.*persistent_workers"),
+        ),
         ("1GB", {"worker_mode": "process", "persistent_workers": True}, "a cache of its own"),
     ],
 )
-def test_what_stats_say_about_a_cache(tmp_path, cache, options, advice):
+def test_what_stats_say_about_a_cache(tmp_path, clock, cache, options, advice):
     paths = [tmp_path / f"{number}.jpg" for number in range(40)]
     picture(0, 1500, 1500).save(paths[0], progressive=True)
     for path in paths[1:]:
         os.link(paths[0], path)
     loader = build(stoker.Images(paths, T.CenterCrop(8)), cache, **options)
+    # The loop seems to do nothing but wait, for less time than the core takes to decode.
+    clock.tick = 1e-6
     list(loader)
     assert advice in loader.stats().verdict
 

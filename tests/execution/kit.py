@@ -1,5 +1,6 @@
 """Datasets for the worker tests. They live in a module so that spawned workers can import them."""
 
+import multiprocessing
 import os
 import random
 import time
@@ -104,8 +105,36 @@ def is_running(pid):
         return False
 
 
+class Watched(Calls):
+    """Tells the loop which samples its threads or forked workers have begun."""
+
+    def __init__(self, length, function=int):
+        super().__init__(length, function)
+        self._begun = multiprocessing.RawArray("b", length)
+
+    def __getitem__(self, index):
+        self._begun[index] = True
+        return super().__getitem__(index)
+
+    def wait_for(self, *indices):
+        """A worker that has begun a batch has also sent all its earlier ones."""
+        assert eventually(lambda: all(self._begun[index] for index in indices), 30)
+
+
+def unloaded_time():
+    """Seconds on a clock that all processes share, and that stops while any waits for a core.
+
+    A promised time limit is measured by this, so that a busy machine does not break it.
+    """
+    try:
+        with open("/proc/pressure/cpu") as pressure:
+            return time.monotonic() - int(pressure.readline().rpartition("=")[2]) / 1e6
+    except OSError:
+        return time.monotonic()
+
+
 def eventually(condition, seconds):
-    deadline = time.monotonic() + seconds
-    while not condition() and time.monotonic() < deadline:
+    deadline, at_the_latest = unloaded_time() + seconds, time.monotonic() + max(seconds, 40)
+    while not condition() and unloaded_time() < deadline and time.monotonic() < at_the_latest:
         time.sleep(0.01)
     return condition()

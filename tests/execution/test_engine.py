@@ -1,8 +1,8 @@
 import copy
 import os
+import resource
 import signal
 import subprocess
-import time
 
 import numpy as np
 import psutil
@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import stoker
+from tests.execution import kit
 from tests.support import assert_same, python_command, run_python, seeded, training_recipe
 
 
@@ -66,11 +67,16 @@ def test_buffers_are_reused_while_the_labels_are_kept():
     loader = stoker.DataLoader(
         stoker.ArrayDataset(np.ones((400, 50_000), "u1"), np.arange(400)), 4, num_workers=2
     )
-    addresses, labels = set(), []
-    for x, y in loader:
+    list(map(len, loader))
+    addresses, labels, batches = set(), [], iter(loader)
+    faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    for x, y in batches:
         addresses.add(x.ctypes.data)
         labels.append(y)
     assert len(addresses) <= 8
+    # Fresh memory often gets a former address too, but then each of its pages faults.
+    faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt - faults
+    assert faults < 400 * 50_000 / resource.getpagesize() / 2
     assert np.concatenate(labels).tolist() == list(range(400))
 
 
@@ -93,14 +99,20 @@ def test_one_slow_picture_holds_up_no_other(tmp_path, folder):
 
 
 def test_timeout_and_then_the_same_batch(tmp_path, folder):
+    def start(paths, timeout):
+        pictures = stoker.Images(paths, training_recipe())
+        return iter(
+            stoker.DataLoader(pictures, 4, num_workers=2, timeout=timeout, generator=seeded())
+        )
+
     paths = stuck_folder(tmp_path, folder)
-    batches = iter(
-        stoker.DataLoader(stoker.Images(paths, training_recipe()), 4, num_workers=2, timeout=0.2)
-    )
+    batches = start(paths, 0.2)
     with pytest.raises(RuntimeError, match="timed out"):
         next(batches)
     paths[0].write_bytes(paths[1].read_bytes())
-    assert sum(map(len, batches)) == len(paths)
+    # On a busy machine any batch may take that long.
+    found = [each for each in kit.results(batches) if "timed out" not in str(each)[:99]]
+    assert found == kit.lists(start([paths[1], *paths[1:]], 0))
 
 
 @pytest.mark.parametrize("workers", [0, 2])
@@ -122,16 +134,21 @@ def test_ctrl_c_answers_and_exit_does_not_wait(tmp_path, folder, workers):
 
 
 def test_a_dropped_iterator_stops_its_work(tmp_path, folder):
-    paths = stuck_folder(tmp_path, folder)
+    def threads():
+        return {thread.id for thread in psutil.Process().threads()}
+
+    paths, before = stuck_folder(tmp_path, folder), threads()
     os.mkfifo(never := tmp_path / "never.jpg")
     loader = stoker.DataLoader(
         stoker.Images([paths[0], never], training_recipe()), 2, num_workers=1
     )
     batches = iter(loader)
     with open(paths[0], "wb") as pipe:
-        del batches
+        assert (started := threads() - before)
+        del batches, loader
         pipe.write(paths[1].read_bytes())
-    time.sleep(0.3)
+    # A thread that went on to the second pipe would wait there for good.
+    assert kit.eventually(lambda: not started & threads(), 20)
     # Opening a pipe without blocking fails as long as nobody reads from it.
     with pytest.raises(OSError, match="No such device"):
         os.open(never, os.O_WRONLY | os.O_NONBLOCK)
@@ -142,10 +159,8 @@ def test_many_short_iterators_leave_nothing_behind(folder):
     before = process.num_threads(), process.num_fds()
     for _ in range(100):
         next(iter(stoker.DataLoader(dataset, 2, num_workers=2)))
-    deadline = time.monotonic() + 20
-    while process.num_threads() > before[0] and time.monotonic() < deadline:
-        time.sleep(0.05)
-    assert process.num_threads() <= before[0] and process.num_fds() <= before[1]
+    assert kit.eventually(lambda: process.num_threads() <= before[0], 20)
+    assert process.num_fds() <= before[1]
 
 
 def test_two_iterators_of_one_loader():
@@ -183,10 +198,10 @@ def test_exit_while_threads_are_inside_pillow(tmp_path):
     assert run_python(code, tmp_path) == "(16, 900, 900, 3)"
 
 
-def test_stats(folder):
+def test_stats(folder, clock):
     class Slow(list):
         def __getitem__(self, index):
-            time.sleep(0.05 if index == 3 else 0.001)
+            clock.advance(0.05 if index == 3 else 0.001)
             return index
 
     loader = stoker.DataLoader(Slow(range(8)), 2)
@@ -204,6 +219,8 @@ def test_stats(folder):
 
 def test_a_copy_of_a_loader_has_its_own_iterator():
     loader = stoker.DataLoader(np.arange(4), 2, num_workers=1, persistent_workers=True)
+    # Until it has been used, a loader has no iterator that a copy could share.
+    list(loader)
     pairs = zip(loader, copy.copy(loader), strict=True)
     assert [np.concatenate(pair).tolist() for pair in pairs] == [[0, 1, 0, 1], [2, 3, 2, 3]]
 

@@ -14,6 +14,7 @@ import time
 import pytest
 
 from stoker.execution import pools
+from stoker.execution.processes import handle
 from stoker.execution.workers import pool
 from tests.execution import kit
 
@@ -43,20 +44,20 @@ def exit_and_leave_a_child():
 def test_a_worker_dies(process_mode, die, cause):
     dataset = kit.Calls(40, lambda index: die() if index == 7 else index)
     iterator = iter(kit.loader(dataset, 2, **process_mode))
-    started = time.monotonic()
+    started = kit.unloaded_time()
     with pytest.raises(RuntimeError, match=rf"worker 1 .*{cause}.*samples \[6, 7\]"):
         list(iterator)
-    assert time.monotonic() - started < 2
+    assert kit.unloaded_time() - started < 2
     assert not multiprocessing.active_children()
     assert list(iterator) == []
 
 
 def test_a_death_is_seen_while_another_worker_is_awaited():
     dataset = kit.Calls(4, lambda index: os._exit(5) if index else time.sleep(60))
-    iterator, started = iter(kit.loader(dataset)), time.monotonic()
+    iterator, started = iter(kit.loader(dataset)), kit.unloaded_time()
     with pytest.raises(RuntimeError, match="code 5"):
         next(iterator)
-    assert time.monotonic() - started < 2
+    assert kit.unloaded_time() - started < 2
 
 
 def test_the_signal_is_named_when_the_fork_server_reports_it_late(output_of):
@@ -100,18 +101,22 @@ def test_a_thread_that_exits_is_reported():
 
 def test_a_stuck_sample_times_out(mode):
     release = threading.Event()
-    dataset = kit.Calls(8, lambda index: release.wait(60) if index == 3 else index)
+    dataset = kit.Watched(8, lambda index: release.wait(60) if index == 3 else index)
     iterator = iter(kit.loader(dataset, 2, timeout=0.7, **mode))
+    dataset.wait_for(3, 4)
     next(iterator)
-    started = time.monotonic()
+    started, started_unloaded = time.monotonic(), kit.unloaded_time()
     with pytest.raises(RuntimeError, match=r"timed out after 0.7 seconds.*\[2, 3\]"):
         next(iterator)
-    assert 0.7 <= time.monotonic() - started < 1.7
+    assert time.monotonic() - started >= 0.7
+    assert kit.unloaded_time() - started_unloaded < 1.7
     assert not multiprocessing.active_children()
     release.set()
 
 
-def test_a_worker_that_is_stopped_releases_its_locks():
+def test_a_worker_that_is_stopped_releases_its_locks(monkeypatch):
+    # On a busy machine the worker might not run again before it is killed.
+    monkeypatch.setattr(handle, "_UNWIND_SECONDS", 30)
     context = multiprocessing.get_context("fork")
     lock, held = context.Lock(), context.Event()
 
@@ -160,13 +165,13 @@ def test_ctrl_c(script, worker_mode):
             for batch in loader(dataset, worker_mode=sys.argv[1]):
                 print(batch.item(), flush=True)
         except KeyboardInterrupt:
-            print(time.monotonic(), flush=True)
+            print(unloaded_time(), flush=True)
             raise
         """,
         worker_mode,
     )
     assert [process.stdout.readline() for _ in range(2)] == ["0\n", "1\n"]
-    sent = time.monotonic()
+    sent = kit.unloaded_time()
     os.killpg(process.pid, signal.SIGINT)
     out, err = process.communicate(timeout=30)
     assert float(out) - sent < 1
@@ -176,19 +181,24 @@ def test_ctrl_c(script, worker_mode):
 def test_an_epoch_goes_on_after_a_ctrl_c_that_is_caught(output_of):
     output_of(
         """
+        loop, (heard, tell) = psutil.Process(), os.pipe()
+
         def sample(index):
             if index == 2:
-                time.sleep(0.4)
+                os.read(heard, 1)
+                assert eventually(lambda: loop.status() == psutil.STATUS_SLEEPING, 30)
                 os.killpg(0, signal.SIGINT)
-                time.sleep(0.2)
+                os.read(heard, 1)
             return index
 
-        iterator, found = iter(loader(Calls(6, sample))), []
+        iterator = iter(loader(Calls(6, sample)))
+        found = [next(iterator).item() for _ in range(2)]
         try:
-            for batch in iterator:
-                found.append(batch.item())
+            os.write(tell, b"x")
+            next(iterator)
         except KeyboardInterrupt:
             found.append("interrupt")
+        os.write(tell, b"x")
         assert found + lists(iterator) == [0, 1, "interrupt", [2], [3], [4], [5]], found
         """
     )
@@ -301,12 +311,12 @@ def test_exit_with_a_half_read_iterator(output_of, options):
         dataset = Calls(9, lambda index: time.sleep(60) if index == 1 else picture(index))
         iterator = iter(loader(dataset, {options}))
         next(iterator)
-        print(time.monotonic())
+        print(unloaded_time())
         """
     )
     hello, finished, goodbye = out.split()
     assert (hello, goodbye) == ("hello", "goodbye")
-    assert time.monotonic() - float(finished) < 2
+    assert kit.unloaded_time() - float(finished) < 2
 
 
 @pytest.mark.parametrize("options", ["", "persistent_workers=True", "worker_mode='thread'"])

@@ -44,6 +44,7 @@ def test_slabs_are_reused_within_and_across_epochs(persistent):
     used = [{kit.slab_of(images) for images, _ in loader} for _ in range(2)]
     assert len(used[0] | used[1]) <= 10
     assert used[0] & used[1]
+    assert None not in used[0] | used[1]
 
 
 def test_kept_views_survive_later_epochs_and_the_loader(mode):

@@ -116,9 +116,11 @@ def test_two_iterators_of_one_loader(mode):
 
 
 def test_the_hook_may_give_a_stream_its_share(mode):
+    both_hooks_ran = multiprocessing.get_context("fork").Barrier(2)
+
     class Span(stoker.IterableDataset):
         def __iter__(self):
-            time.sleep(0.02)
+            both_hooks_ran.wait(60)
             return iter(range(self.start, self.start + 2))
 
     def hook(worker):

@@ -208,7 +208,7 @@ def test_odd_targets_are_left_to_torchvision(cifar, mnist):
 @pytest.mark.parametrize("options", ["", "num_workers=2", "collate_fn=lambda rows: [[rows[0][0]]]"])
 def test_a_tensor_that_moves_in_mid_epoch(options):
     code = f"""
-        import time, torch
+        import torch
         from stoker.torch import DataLoader, TensorDataset
         rows = torch.arange(20.0)[:, None].repeat(1, 500_000)
         loader = DataLoader(TensorDataset(rows), {options})
@@ -216,7 +216,6 @@ def test_a_tensor_that_moves_in_mid_epoch(options):
         for step, (batch,) in enumerate(loader):
             assert (batch[0] == step).all()
             if step == 3:
-                time.sleep(0.5)
                 rows.share_memory_()
         print(step)
     """

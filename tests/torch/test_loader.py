@@ -119,6 +119,8 @@ def test_a_used_loader_can_be_copied_and_is_collected():
 
 def test_a_shallow_copy_has_persistent_workers_of_its_own():
     loader = DataLoader(range(4), 2, num_workers=1, persistent_workers=True, collate_fn=list)
+    # Until it has been used, a loader has no workers that a copy could share.
+    list(loader)
     twin = copy.copy(loader)
     twin.collate_fn = sum
     assert list(zip(loader, twin, strict=True)) == [([0, 1], 1), ([2, 3], 5)]

@@ -13,6 +13,7 @@ from torch.utils import data
 
 import stoker
 from stoker.torch import DataLoader, StatefulDataLoader
+from tests.execution import kit
 from tests.torch.comparing import assert_same
 
 PIXELS = torch.rand(12, 20_000)
@@ -146,10 +147,13 @@ class SlowToPin:
 @pytest.mark.parametrize("in_order", [True, False])
 def test_slow_pinning_is_done_while_the_loop_works(allocator, mode, in_order):
     options = {"num_workers": 2, "worker_mode": mode, "in_order": in_order}
-    batches = iter(DataLoader(range(12), collate_fn=SlowToPin, pin_memory=True, **options))
-    numbers, threads = [], set()
-    for _ in range(12):
-        time.sleep(0.05)
+    dataset = kit.Watched(12)
+    batches = iter(DataLoader(dataset, collate_fn=SlowToPin, pin_memory=True, **options))
+    numbers, threads = [], {}
+    for step in range(12):
+        # Only a batch that has arrived can be pinned ahead.
+        if step == 0 or (in_order and step < 9):
+            dataset.wait_for(step + 2, step + 3)
         try:
             number, thread = next(batches)
         except MemoryError:
@@ -157,49 +161,58 @@ def test_slow_pinning_is_done_while_the_loop_works(allocator, mode, in_order):
         else:
             assert allocator.tracks(number)
             numbers.append(number.item())
-            threads.add(thread)
+            threads[number.item()] = thread
     expected = [*range(5), "failed", *range(6, 12)]
     assert numbers == expected if in_order else set(numbers) == set(expected)
     assert len(allocator.copied) == 11
     assert next(batches, None) is None
-    [helper] = threads - {threading.current_thread()}
-    helper.join(5)
-    assert not helper.is_alive()
-
-
-class StuckAtOne(SlowToPin):
-    released = threading.Event()
-
-    def pin_memory(self):
-        if self.numbers == [1]:
-            self.released.wait(30)
-        return super().pin_memory()
+    [helper] = set(threads.values()) - {threading.current_thread()}
+    if in_order:
+        assert {threads[number] for number in (1, 2, 3, 4, 7, 8, 9)} == {helper}
+    assert kit.eventually(lambda: not helper.is_alive(), 5)
 
 
 @pytest.mark.parametrize("timeout", [0, 1])
 def test_the_wait_for_pinning_ends_on_ctrl_c_or_timeout(allocator, timeout):
-    StuckAtOne.released.clear()
+    stuck, released, gave_up = (threading.Event() for _ in range(3))
+
+    class StuckAtOne(SlowToPin):
+        def pin_memory(self):
+            if self.numbers == [1]:
+                stuck.set()
+                if not released.wait(30):
+                    gave_up.set()
+            return super().pin_memory()
+
     options = {"num_workers": 2, "worker_mode": "thread", "timeout": timeout}
-    batches = iter(DataLoader(range(4), collate_fn=StuckAtOne, pin_memory=True, **options))
-    time.sleep(0.5)
+    dataset = kit.Watched(4)
+    batches = iter(DataLoader(dataset, collate_fn=StuckAtOne, pin_memory=True, **options))
+    dataset.wait_for(2, 3)
     next(batches)
-    if not timeout:
-        threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
-    with pytest.raises(RuntimeError if timeout else KeyboardInterrupt):
+    assert stuck.wait(30)
+    expected = (RuntimeError, "timed out") if timeout else (KeyboardInterrupt, None)
+    with pytest.raises(expected[0], match=expected[1]):
+        if not timeout:
+            threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
         next(batches)
-    StuckAtOne.released.set()
+    assert not gave_up.is_set()
+    released.set()
     assert [number.item() for number, _ in batches] == ([] if timeout else [1, 2, 3])
+    # The stand-in for the accelerator must outlast the thread's work.
+    assert kit.eventually(lambda: len(allocator.copied) >= 2, 20)
 
 
 def test_the_state_does_not_count_a_batch_that_is_pinned_ahead(allocator):
     def make():
-        return StatefulDataLoader(range(5), num_workers=2, collate_fn=SlowToPin, pin_memory=True)
+        options = {"num_workers": 2, "collate_fn": SlowToPin, "pin_memory": True}
+        return StatefulDataLoader(kit.Watched(5), **options)
 
     first, second = make(), make()
     batches = iter(first)
-    for _ in range(2):
-        time.sleep(0.1)
+    for step in range(2):
+        first.dataset.wait_for(step + 3)
         next(batches)
+    assert kit.eventually(lambda: len(allocator.copied) == 3, 20)
     second.load_state_dict(first.state_dict())
     assert [number.item() for number, _ in second] == [2, 3, 4]
 
@@ -217,10 +230,13 @@ def test_pinning_can_be_switched_between_epochs(allocator, persistent):
 
 
 def test_a_failed_allocation_is_raised(allocator, monkeypatch):
-    def exhausted(tensor):
-        raise RuntimeError("no pinned memory left")
+    def exhausted(*shape, pin_memory=False, **options):
+        if pin_memory:
+            raise RuntimeError("no pinned memory left")
+        return allocator.empty(*shape, **options)
 
-    monkeypatch.setattr(allocator, "_note", exhausted)
+    # Copying the labels still works, so the error can only come from the core's threads.
+    monkeypatch.setattr(torch, "empty", exhausted)
     with pytest.raises(RuntimeError, match="no pinned memory left"):
         # One batch, so that no look-ahead outlives the test.
         list(DataLoader(ROWS, 12, num_workers=2, pin_memory=True))

@@ -102,13 +102,14 @@ def test_two_ranks_to_three(steps, even):
 
 
 @pytest.mark.filterwarnings("ignore:.*nothing is pinned")
-def test_a_loaded_state_outlasts_tune_and_pickling_with_pin_memory():
+def test_a_loaded_state_outlasts_tune_and_pickling_with_pin_memory(clock):
+    clock.tick = 100
     original, resumed = (
         StatefulDataLoader(ROWS, 2, True, num_workers=1, pin_memory=True) for _ in range(2)
     )
     next(batches := iter(original))
     resumed.load_state_dict(original.state_dict())
-    assert stoker.tune(resumed, 0.2).best.samples_per_second
+    assert stoker.tune(resumed, 50_000).best.samples_per_second
     rest = list(pickle.loads(pickle.dumps(resumed)))
     assert_same(rest, list(batches))
     assert all(batch.is_pinned() == torch.cuda.is_available() for (batch,) in rest)

@@ -59,8 +59,13 @@ def shard(
 ) -> Iterator[T]:
     """The current worker's share of a stream, for use in an `IterableDataset.__iter__`.
 
-    Items are dealt out in turn. Given `num_replicas` or `rank` they are first dealt out over the
-    ranks; the other of the two is detected as `DistributedSampler` does it.
+    Args:
+        iterable: The whole stream. Its items are dealt out in turn.
+        num_replicas, rank: Given either, the items are first dealt out over the ranks. The other
+            of the two is detected as `DistributedSampler` does it.
+
+    Raises:
+        ValueError: `rank` is out of range, or the missing one of the two cannot be detected.
     """
     items = iter(iterable)
     if num_replicas is not None or rank is not None:

@@ -54,7 +54,7 @@ def decode_image(
         ValueError: `mode` is unknown, or the array is not a vector of bytes.
 
     Example:
-        >>> decode_image(b"P5 3 1 255 abc", mode="L")
+        >>> stoker.decode_image(b"P5 3 1 255 abc", mode="L")
         array([[97, 98, 99]], dtype=uint8)
     """
     decoder = make_decoder(mode, exif_orientation)

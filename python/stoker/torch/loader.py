@@ -37,8 +37,8 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
         batch_size, shuffle, sampler, batch_sampler, collate_fn, drop_last, generator: As in torch.
         num_workers: Rust threads for a native dataset, and processes if Python code has to run.
         pin_memory: Whether batches are in pinned memory. Large fields are written straight there.
-        timeout, worker_init_fn, multiprocessing_context, prefetch_factor, persistent_workers,
-            pin_memory_device, in_order: As in torch.
+        timeout, worker_init_fn, multiprocessing_context, prefetch_factor: As in torch.
+        persistent_workers, pin_memory_device, in_order: As in torch.
         worker_mode: `"auto"`; `"process"` or `"thread"` to choose where Python code runs; or
             `"native"`, which raises if any would.
         on_error: What to do with a sample that cannot be read or decoded: `"raise"`, `"skip"` it,

@@ -21,19 +21,19 @@ class _SplitOnce(EpochSampler[Any]):
 
 
 class DistributedSampler(_SplitOnce, distributed.DistributedSampler, data.DistributedSampler[int]):  # type: ignore[misc]
-    """torch's `DistributedSampler`. With `even=False` no sample is repeated or left out."""
+    """`stoker.DistributedSampler`, with the same arguments, as a subclass of torch's."""
 
 
 class LazyShuffleSampler(_SplitOnce, large.LazyShuffleSampler, data.Sampler[int]):
-    """`stoker.LazyShuffleSampler` as a torch `Sampler`."""
+    """`stoker.LazyShuffleSampler`, with the same arguments, as a torch `Sampler`."""
 
 
 class BlockShuffleSampler(_SplitOnce, large.BlockShuffleSampler, data.Sampler[int]):
-    """`stoker.BlockShuffleSampler` as a torch `Sampler`."""
+    """`stoker.BlockShuffleSampler`, with the same arguments, as a torch `Sampler`."""
 
 
 class BucketBatchSampler(_SplitOnce, bucket.BucketBatchSampler, data.BatchSampler):  # type: ignore[misc]
-    """`stoker.BucketBatchSampler` as a torch `BatchSampler`."""
+    """`stoker.BucketBatchSampler`, with the same arguments, as a torch `BatchSampler`."""
 
     def __init__(self, lengths: Any, *args: Any, **kwargs: Any) -> None:
         # Lightning rebuilds a batch sampler around a sampler of its own.

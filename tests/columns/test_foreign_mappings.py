@@ -9,7 +9,7 @@ from tests.support import run_python
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds files through /proc")
 
 SETUP = """
-        import faulthandler, mmap, os, signal, sys, tempfile, numpy as np, stoker
+        import faulthandler, mmap, os, signal, sys, numpy as np, stoker
         path = sys.argv[1]
         np.ones(1 << 18, "u1").tofile(path)
 
@@ -112,5 +112,14 @@ def test_a_handler_that_is_installed_in_the_middle_of_a_batch(tmp_path, install)
             os.truncate(path, 0)
             writer.write(reader.read())
         report(batches)
+    """
+    assert CUT in run_python(code, tmp_path / "ones.bin")
+
+
+def test_a_file_that_is_cut_before_workers_get_their_snapshot(tmp_path):
+    code = f"""{SETUP}
+        loader = stoker.DataLoader(stoker.ArrayDataset(mapped().reshape(-1, 64)), 8, num_workers=1)
+        os.truncate(path, 0)
+        report(loader)
     """
     assert CUT in run_python(code, tmp_path / "ones.bin")

@@ -1,12 +1,13 @@
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 from PIL import Image
 
 import stoker
-from tests.support import python_command
+from tests.support import python_command, run_python
 
 
 @pytest.fixture
@@ -55,3 +56,20 @@ def test_the_next_epoch_does_not_wait_for_a_thread_that_timed_out(pipe):
         Image.new("RGB", (2, 2)).save(pipe)
         loader.timeout = 60
         assert len(list(loader)) == 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="leases are Linux's")
+def test_a_signal_ends_the_wait_for_a_leased_file(tmp_path):
+    Image.new("L", (2, 2), 9).save(path := tmp_path / "a.png")
+    code = """
+        import fcntl, os, signal, sys, stoker
+        holder = os.open(sys.argv[1], os.O_RDWR)
+        # The kernel sends SIGIO once the read is waiting. The note shows that the core saw it.
+        signal.signal(signal.SIGIO, signal.default_int_handler)
+        fcntl.fcntl(holder, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        try:
+            stoker.Images(sys.argv[1:])[0]
+        except KeyboardInterrupt as interrupt:
+            print(*interrupt.__notes__)
+    """
+    assert "a.png" in run_python(code, path)

@@ -104,7 +104,8 @@ def test_a_handler_that_is_installed_in_the_middle_of_a_batch(tmp_path, install)
         from PIL import Image
         Image.new("L", (1, 1), 1).save(picture := path + ".png")
         os.mkfifo(pipe := path + ".pipe")
-        dataset = stoker.ArrayDataset(stoker.Images([pipe]), mapped().reshape(1, -1))
+        row = mapped(access=mmap.ACCESS_READ).reshape(1, -1)
+        dataset = stoker.ArrayDataset(stoker.Images([pipe]), row)
         batches = iter(stoker.DataLoader(dataset, num_workers=1))
         # The thread has begun the batch, and reads the array once the pipe is closed.
         with open(pipe, "wb") as writer, open(picture, "rb") as reader:

@@ -4,7 +4,7 @@ import enum
 import json
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NoReturn
 
 from tqdm import tqdm
@@ -33,7 +33,7 @@ def in_flags(warning: Warning | str) -> str:
     return str(warning).replace("skip_hidden=True", "--skip-hidden")
 
 
-def report(facts: Facts, lines: Iterable[str], as_json: bool) -> None:
+def report(facts: Mapping[str, object], lines: Iterable[str], as_json: bool) -> None:
     print(json.dumps(facts, indent=2) if as_json else "\n".join(map(printable, lines)))
 
 

@@ -76,7 +76,7 @@ def _encoded_bytes(source: _Buffer) -> bytes:
         return source
     expected = "source must be a path, bytes or a one-dimensional uint8 array of an encoded file"
     try:
-        view = memoryview(source)
+        view = memoryview(source)  # type: ignore[arg-type]  # NumPy declares it from Python 3.12.
     except TypeError:
         raise TypeError(f"{expected}, not {type(source).__name__}") from None
     if view.ndim != 1 or view.itemsize != 1:

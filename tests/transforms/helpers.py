@@ -11,7 +11,6 @@ from torchvision.transforms.functional import affine
 from torchvision.transforms.v2 import functional
 
 from stoker import _core
-from stoker.transforms.descriptions import DESCRIBERS
 from stoker.transforms.lowering import lower, run_on_picture
 
 MODES = ["L", "RGB", "RGBA", "I;16"]
@@ -47,7 +46,7 @@ def called(transform, image, seed):
 
 
 def drawn(transform, shape, seed):
-    return _core.draw_operations([DESCRIBERS[type(transform).__name__](transform)], shape, seed)
+    return _core.draw_operations(transform._steps(), shape, seed)
 
 
 def replayed(transform, image, seed):
@@ -56,6 +55,8 @@ def replayed(transform, image, seed):
         arguments = [InterpolationMode(a) if a in FILTERS else a for a in arguments]
         if name == "resize":
             arguments.insert(2, None)
+        if name == "affine":
+            assert arguments.pop() is False
         if name == "erase":
             arguments[-1] = torch.tensor(arguments[-1])[:, None, None]
         if name == "solarize" and torch.is_tensor(image) and image.is_floating_point():

@@ -13,7 +13,8 @@ from torchvision.transforms import v2
 
 from stoker import _core
 from stoker import transforms as T
-from stoker.transforms.forms import Form
+from stoker.transforms.descriptions import Input
+from stoker.transforms.forms import ARRAY, PICTURE
 from stoker.transforms.recognition import describe
 from tests.transforms.helpers import called, drawn, natively
 
@@ -176,7 +177,7 @@ def test_automatic_augmentation_draws_the_very_same_operations(module, name, arg
     ):
         for _ in range(DRAWS):
             transform(image)
-    steps, _ = describe(transform, Form.PICTURE, "RGB", Form.ARRAY)
+    steps, _ = describe(transform, Input(PICTURE, "RGB", ARRAY))
     ours = collections.Counter(
         (function, *np.hstack([0, *values[: len(CALLS[function])]]))
         for seed in range(DRAWS)

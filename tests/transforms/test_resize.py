@@ -1,12 +1,15 @@
 """Resizing equals Pillow's on pictures and torch's on uint8 tensors, bit for bit."""
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from stoker import transforms as T
+from stoker.transforms.pillow import INSTALLED_PILLOW
 from tests.transforms.helpers import (
     FILTERS,
     MODES,
@@ -100,3 +103,33 @@ def test_uint8_tensors_equal_torch(name, before, after, crop, mode):
 def test_impossible_sizes_are_refused(transform):
     with pytest.raises(ValueError, match=r"positive|height and width"):
         transform(picture())
+
+
+@pytest.mark.parametrize(
+    ("order", "before", "vertical_first"),
+    [
+        ("never", (3, 301), False),
+        ("tall", (3, 300), False),
+        ("tall", (3, 301), True),
+        ("shrinking", (3, 22), False),
+        ("shrinking", (3, 23), True),
+    ],
+)
+def test_the_passes_take_the_order_of_each_version_of_pillow(
+    monkeypatch, order, before, vertical_first
+):
+    monkeypatch.setitem(INSTALLED_PILLOW, "vertical_first", order)
+    image, bilinear = picture(*before), Image.Resampling.BILINEAR
+    between = (3, 20) if vertical_first else (2, before[1])
+    expected = image.resize(between, bilinear).resize((2, 20), bilinear)
+    assert_same(natively(T.Resize((20, 2)), image), expected)
+
+
+def test_16_bit_overshoot_is_as_in_each_version_of_pillow(monkeypatch):
+    edge = Image.fromarray(np.array([[0, 0, 65535, 65535]], np.uint16))
+    results = []
+    for wraps in (False, True):
+        monkeypatch.setitem(INSTALLED_PILLOW, "wraps_low_byte", wraps)
+        results.append(np.asarray(natively(T.Resize((1, 8), "bicubic"), edge))[0, 5:].tolist())
+    # From Pillow 12.3 and 12.2.
+    assert results == [[65535] * 3, [65429, 65434, 65535]]

@@ -4,16 +4,29 @@ import enum
 import numbers
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+if TYPE_CHECKING:
+    import torch
+    from numpy.typing import DTypeLike
+
 Size = int | Sequence[int]
+Dtype: TypeAlias = "DTypeLike | torch.dtype"
 Fill = float | Sequence[float] | None
 
 
 class InterpolationMode(enum.Enum):
-    """The filters for resizing. Rotations and affine maps take the first four."""
+    """The filters for resizing. Rotations and affine maps take the first four.
+
+    Wherever one is expected, torchvision's member of the same name, the value as a string, and
+    Pillow's constant will do too.
+
+    Example:
+        >>> InterpolationMode("bicubic")
+        <InterpolationMode.BICUBIC: 'bicubic'>
+    """
 
     NEAREST = "nearest"
     NEAREST_EXACT = "nearest-exact"
@@ -40,13 +53,18 @@ def interpolation_mode(value: Interpolation) -> InterpolationMode:
     return InterpolationMode(getattr(value, "value", value))
 
 
-def dtype_name(dtype: Any) -> str:
+def filter_name(value: Interpolation) -> str:
+    """The core's name for the mode that `value` stands for."""
+    return interpolation_mode(value).value
+
+
+def dtype_name(dtype: Dtype) -> str:
     """The name of a dtype of NumPy or torch."""
     if type(dtype).__module__ == "torch":
         return str(dtype).removeprefix("torch.")
     if dtype is None or isinstance(dtype, dict):
         raise TypeError(f"dtype should be a dtype of NumPy or torch, not {dtype!r}")
-    return str(np.dtype(dtype).name)
+    return str(np.dtype(dtype).name)  # type: ignore[arg-type]
 
 
 def pair(size: Any, name: str = "size") -> Sequence[int]:

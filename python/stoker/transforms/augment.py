@@ -1,8 +1,8 @@
 """Automatic augmentation, and erasing."""
 
+import array
 import numbers
 from collections.abc import Sequence
-from typing import Any
 
 from stoker.transforms.arguments import (
     Fill,
@@ -10,10 +10,11 @@ from stoker.transforms.arguments import (
     InterpolationMode,
     check_area,
     check_fill,
+    filter_name,
     interpolation_mode,
 )
 from stoker.transforms.base import Transform
-from stoker.transforms.descriptions import Description
+from stoker.transforms.descriptions import Description, Settings, log_ratio, per_channel
 
 
 class _Policy(Transform):
@@ -32,14 +33,41 @@ class _Policy(Transform):
             tuple(None if item == [0.0] else item for item in operation) for operation in operations
         ]
 
-    def _fields(self) -> dict[str, Any]:
+    def _fields(self) -> Settings:
         return super()._fields() | {"interpolation": str(self.interpolation)}
+
+    def _settings(self) -> Settings:
+        return {
+            "policy": {
+                "bins": self.num_magnitude_bins,
+                "interpolation": filter_name(self.interpolation),
+                "fill": per_channel(self.fill),
+                "v2": False,
+            }
+        }
 
 
 class RandAugment(_Policy):
-    """Applies `num_ops` random operations, each at strength `magnitude` of `num_magnitude_bins`."""
+    """Applies some of fourteen operations, chosen at random, all at one strength.
 
-    _shown = ("num_ops", "magnitude", "num_magnitude_bins", "interpolation", "fill")
+    The operations are shears, shifts, a rotation, and changes of colour and sharpness.
+
+    Args:
+        num_ops: How many operations each image gets.
+        magnitude: Their strength, from 0 to `num_magnitude_bins - 1`.
+        num_magnitude_bins: The number of strengths, from none to the greatest.
+        interpolation: Nearest or bilinear, and for PIL images also bicubic.
+        fill: The colour of the area that a warp uncovers: one value, or one for each channel.
+
+    Raises:
+        TypeError: If an argument is of the wrong type.
+        ValueError: When called, if `magnitude` is out of range.
+
+    Example:
+        >>> from PIL import Image
+        >>> RandAugment(num_ops=2, magnitude=9)(Image.new("RGB", (60, 40))).size
+        (60, 40)
+    """
 
     def __init__(
         self,
@@ -53,11 +81,22 @@ class RandAugment(_Policy):
         self.num_ops = num_ops
         self.magnitude = magnitude
 
+    def _settings(self) -> Settings:
+        return super()._settings() | {"num_ops": self.num_ops, "magnitude": self.magnitude}
+
 
 class TrivialAugmentWide(_Policy):
-    """Applies one random operation at a random one of `num_magnitude_bins` strengths."""
+    """Applies one of the operations of `RandAugment`, at a random strength from a wider range.
 
-    _shown = ("num_magnitude_bins", "interpolation", "fill")
+    Args:
+        num_magnitude_bins: The number of strengths, from none to the greatest.
+        interpolation: Nearest or bilinear, and for PIL images also bicubic.
+        fill: The colour of the area that a warp uncovers: one value, or one for each channel.
+
+    Raises:
+        TypeError: If an argument is of the wrong type.
+        ValueError: When called, if `num_magnitude_bins` is less than 2.
+    """
 
     def __init__(
         self,
@@ -69,14 +108,25 @@ class TrivialAugmentWide(_Policy):
 
 
 class RandomErasing(Transform):
-    """With probability `p`, covers a random rectangle with `value`.
+    """Covers a random rectangle. It usually comes last, after `Normalize`.
 
-    `scale` bounds its share of the area, and `ratio` its height over its width. `value` is a
-    number, one for each channel, or "random" for standard normal noise. The input is never
-    changed, whatever `inplace` is.
+    Args:
+        p: The probability that it is applied.
+        scale: The range of the rectangle's share of the image's area.
+        ratio: The range of its height over its width.
+        value: One number, one for each channel, or "random" for standard normal noise.
+        inplace: Accepted as in torchvision, but the input is never changed.
+
+    Raises:
+        TypeError: If an argument is of the wrong type.
+        ValueError: If `p` or `scale` is not between 0 and 1, or `value` is a string other than
+            "random".
+
+    Example:
+        >>> import numpy as np
+        >>> float(RandomErasing(p=1, scale=(0.1, 0.1), value=7)(np.zeros((3, 32, 32))).max())
+        7.0
     """
-
-    _shown = ("p", "scale", "ratio", "value", "inplace")
 
     def __init__(
         self,
@@ -100,3 +150,14 @@ class RandomErasing(Transform):
         self.ratio = ratio
         self.value = value
         self.inplace = inplace
+
+    def _settings(self) -> Settings:
+        is_noise = self.value is None or isinstance(self.value, str)
+        # torchvision erases with single precision, whatever the dtype.
+        value = None if is_noise else array.array("f", per_channel(self.value)).tolist()
+        return {
+            "p": self.p,
+            "scale": self.scale,
+            "log_ratio": log_ratio(self.ratio),
+            "value": value,
+        }

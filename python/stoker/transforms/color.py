@@ -3,27 +3,39 @@
 import math
 import numbers
 from collections.abc import Sequence
-from typing import Any
 
 from stoker.transforms.arguments import Size, pair
 from stoker.transforms.base import Transform
+from stoker.transforms.descriptions import Settings
 
 Amount = float | Sequence[float] | None
 
 
 class Grayscale(Transform):
-    """Converts to gray, with 1 channel or 3 equal ones."""
+    """Converts an image to gray.
 
-    _shown = ("num_output_channels",)
+    Args:
+        num_output_channels: 1, or 3 for three equal channels.
+
+    Raises:
+        ValueError: When called, if `num_output_channels` is neither.
+
+    Example:
+        >>> from PIL import Image
+        >>> Grayscale()(Image.new("RGB", (4, 4))).mode
+        'L'
+    """
 
     def __init__(self, num_output_channels: int = 1) -> None:
         self.num_output_channels = num_output_channels
 
 
 class RandomGrayscale(Transform):
-    """Converts to gray with probability `p`, keeping the number of channels."""
+    """Converts an image to gray at random, keeping the number of channels.
 
-    _shown = ("p",)
+    Args:
+        p: The probability that it is applied.
+    """
 
     def __init__(self, p: float = 0.1) -> None:
         self.p = p
@@ -32,11 +44,22 @@ class RandomGrayscale(Transform):
 class ColorJitter(Transform):
     """Changes brightness, contrast, saturation and hue by random amounts, in a random order.
 
-    Each argument is a range, or how far it reaches to either side of no change. The first three
-    are factors, and `hue` is a share of the colour circle, at most 0.5.
-    """
+    Each argument is a range, or one number for how far it reaches to either side of no change.
 
-    _shown = ("brightness", "contrast", "saturation", "hue")
+    Args:
+        brightness: The factor by which values move away from black.
+        contrast: The factor by which they move away from the image's mean gray.
+        saturation: The factor by which they move away from each pixel's gray.
+        hue: The turn, as a share of the colour circle from -0.5 to 0.5.
+
+    Raises:
+        TypeError: If an argument is neither a number nor a pair.
+        ValueError: If a factor is negative, `hue` is out of bounds, or a range is reversed.
+
+    Example:
+        >>> ColorJitter(brightness=0.5, hue=0.1)
+        ColorJitter(brightness=(0.5, 1.5), contrast=None, saturation=None, hue=(-0.1, 0.1))
+    """
 
     def __init__(
         self, brightness: Amount = 0, contrast: Amount = 0, saturation: Amount = 0, hue: Amount = 0
@@ -47,7 +70,7 @@ class ColorJitter(Transform):
         self.hue = _jitter_range(hue, "hue")
 
 
-def _jitter_range(amount: Any, name: str) -> tuple[float, float] | None:
+def _jitter_range(amount: Amount, name: str) -> tuple[float, float] | None:
     neutral, least, most = (0.0, -0.5, 0.5) if name == "hue" else (1.0, 0.0, math.inf)
     if amount is None:
         return None
@@ -65,9 +88,16 @@ def _jitter_range(amount: Any, name: str) -> tuple[float, float] | None:
 
 
 class GaussianBlur(Transform):
-    """Blurs with a kernel of odd (width, height), and a `sigma` that is fixed or from a range."""
+    """Blurs an image, mirroring it at the edges.
 
-    _shown = ("kernel_size", "sigma")
+    Args:
+        kernel_size: The kernel's (width, height), or one number for both. They must be odd.
+        sigma: The standard deviation in pixels, or a range to draw it from.
+
+    Raises:
+        ValueError: If `kernel_size` is even, or either argument is not positive. Also when called
+            on an image that is no larger than half the kernel.
+    """
 
     def __init__(self, kernel_size: Size, sigma: float | Sequence[float] = (0.1, 2.0)) -> None:
         self.kernel_size = pair(kernel_size, "kernel_size")
@@ -76,3 +106,6 @@ class GaussianBlur(Transform):
         self.sigma = sigma if isinstance(sigma, Sequence) else (sigma, sigma)
         if len(self.sigma) != 2 or not 0 < self.sigma[0] <= self.sigma[1]:
             raise ValueError(f"sigma should be a positive number or (min, max), not {sigma}")
+
+    def _settings(self) -> Settings:
+        return super()._settings() | {"kernel_size": pair(self.kernel_size)}

@@ -2,20 +2,24 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
 
-from stoker._util.tensors import is_tensor
-from stoker.transforms.arguments import dtype_name
+from stoker._util.tensors import AnyArray, is_tensor
+from stoker._util.types import Sample
+from stoker.transforms.arguments import Dtype, dtype_name
 from stoker.transforms.arrays import values
 from stoker.transforms.base import Transform
-from stoker.transforms.descriptions import DESCRIBERS
-from stoker.transforms.forms import Array, converted_form
+from stoker.transforms.descriptions import Described, Description, Input, per_channel
+from stoker.transforms.forms import PICTURE, Form, converted_form
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
-def _channels_first(pixels: Array) -> Array:
+def _channels_first(pixels: AnyArray) -> AnyArray:
     if pixels.ndim not in (2, 3):
         raise ValueError(f"an image should have shape (H, W) or (H, W, C), not {pixels.shape}")
     planes = np.atleast_3d(pixels).transpose(2, 0, 1)
@@ -27,39 +31,93 @@ def _channels_first(pixels: Array) -> Array:
     )
 
 
-class ToTensor(Transform):
-    """Turns a PIL image or an HWC array into CHW. 8-bit values become float32, divided by 255.
+def _float_dtype(form: Form) -> str:
+    """The dtype of the values from 0 to 1 that `ToTensor` yields in this form."""
+    if not form.is_tensor:
+        return "float32"
+    import torch
 
-    The result is a NumPy array, and a tensor under `stoker.torch`.
+    return dtype_name(torch.get_default_dtype())
+
+
+class _Conversion(Transform):
+    _converts = True
+
+    def _describe(self, given: Input) -> Described:
+        return [("to_tensor",)], given.converted
+
+
+class ToTensor(_Conversion):
+    """Turns a PIL image or an HWC array into CHW, with 8-bit values divided by 255.
+
+    The result is a NumPy array. It is a tensor under `stoker.torch`, or if a step of torchvision's
+    follows. Divided values are float32 in an array, and of torch's default dtype in a tensor.
+
+    Raises:
+        TypeError: When called on anything else.
+
+    Example:
+        >>> from PIL import Image
+        >>> ToTensor()(Image.new("L", (2, 1), 255))
+        array([[[1., 1.]]], dtype=float32)
     """
 
-    def forward(self, img: Any) -> Any:
+    def forward(self, img: Sample) -> Sample:
         """Converts one sample."""
         if not isinstance(img, Image.Image | np.ndarray):
             raise TypeError(f"ToTensor takes a PIL image or an array, not {type(img).__name__}")
         mode = getattr(img, "mode", None)
         planes = _channels_first(np.asarray(img.convert("L") if mode == "1" else img))  # type: ignore[union-attr]
-        if planes.dtype == np.uint8:
-            planes = values.cast(planes, "float32", "divide")
-        elif mode == "I;16":
-            planes = planes.view(np.int16)
-        return converted_form().present(planes)
+        form = converted_form()
+        if planes.dtype != np.uint8:
+            return form.present(planes.view(np.int16) if mode == "I;16" else planes)
+        dtype = _float_dtype(form)
+        if dtype == "float32":
+            return form.present(values.cast(planes, dtype, "divide"))
+        import torch
+
+        return form.present(planes).to(getattr(torch, dtype)).div(255)
+
+    def _describe(self, given: Input) -> Described:
+        # As in torchvision, 16-bit values are read as signed, and not scaled.
+        is_deep = given.mode == "I;16"
+        cast = ("int16", "none") if is_deep else (_float_dtype(given.converted), "divide")
+        return [("to_tensor",), ("cast", *cast)], given.converted
 
 
-class PILToTensor(Transform):
-    """Turns a PIL image into CHW, with the same values and dtype."""
+class PILToTensor(_Conversion):
+    """Turns a PIL image into CHW, with the same values and dtype.
 
-    def forward(self, img: Any) -> Any:
+    The result is a NumPy array. It is a tensor under `stoker.torch`, or if a step of torchvision's
+    follows.
+
+    Raises:
+        TypeError: When called on anything else.
+
+    Example:
+        >>> from PIL import Image
+        >>> PILToTensor()(Image.new("L", (2, 1), 255))
+        array([[[255, 255]]], dtype=uint8)
+    """
+
+    def forward(self, img: Sample) -> Sample:
         """Converts one sample."""
         if not isinstance(img, Image.Image):
             raise TypeError(f"PILToTensor takes a PIL image, not {type(img).__name__}")
         return converted_form().present(_channels_first(np.asarray(img)))
 
 
-class ToImage(Transform):
-    """Turns a PIL image or an HWC array into CHW, with the same values. Tensors pass through."""
+class ToImage(_Conversion):
+    """Turns a PIL image or an HWC array into CHW, with the same values. Tensors pass through.
 
-    def forward(self, img: Any) -> Any:
+    The result is a NumPy array. It is a tensor under `stoker.torch`, or if a step of torchvision's
+    follows.
+
+    Raises:
+        TypeError: When called on anything else.
+    """
+
+    def forward(self, img: Sample) -> Sample:
         """Converts one sample."""
         if is_tensor(img):
             return img
@@ -69,6 +127,9 @@ class ToImage(Transform):
             )
         return converted_form().present(_channels_first(np.asarray(img)))
 
+    def _describe(self, given: Input) -> Described:
+        return super()._describe(given) if given.form is PICTURE else ([], given.form)
+
 
 class _OnValues(Transform):
     def _on_picture(self, picture: Image.Image) -> Image.Image:
@@ -76,52 +137,93 @@ class _OnValues(Transform):
 
 
 class _Cast(_OnValues):
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Dtype) -> None:
         dtype_name(dtype)
         self.dtype = dtype
 
-    def forward(self, img: Any) -> Any:
-        """Converts one sample."""
-        if not is_tensor(img):
-            return super().forward(img)
-        from stoker.transforms import tensors as vision_tensors
+    def _scaling(self) -> str:
+        return "divide"
 
-        _, name, scaling = DESCRIBERS[self._kind](self)
+    def _steps(self) -> list[Description]:
+        return [("cast", dtype_name(self.dtype), self._scaling())]
+
+    def _on_tensor(self, tensor: "Tensor") -> "Tensor":
+        from stoker.transforms.tensors import through_numpy
+
+        name = dtype_name(self.dtype)
         carrier = "float32" if name == "bfloat16" else name
-        cast = functools.partial(values.cast, name=carrier, scaling=scaling)
-        return vision_tensors.through_numpy(cast, img, name)
+        cast = functools.partial(values.cast, name=carrier, scaling=self._scaling())
+        return through_numpy(cast, tensor, name)
 
-    def _on_array(self, array: Array) -> Array:
-        return values.cast(array, *DESCRIBERS[self._kind](self)[1:])
+    def _on_array(self, array: AnyArray) -> AnyArray:
+        return values.cast(array, dtype_name(self.dtype), self._scaling())
 
 
 class ToDtype(_Cast):
-    """Converts to a `dtype` of NumPy or torch. With `scale`, white stays white: 255 becomes 1.0.
+    """Converts an array or tensor to another dtype. PIL images pass through, as in torchvision.
 
-    PIL images pass through, as in torchvision.
+    Args:
+        dtype: A dtype of NumPy or torch.
+        scale: Whether white stays white, so that 255 becomes 1.0.
+
+    Raises:
+        TypeError: If `dtype` is no dtype.
+
+    Example:
+        >>> import numpy as np
+        >>> ToDtype("float32", scale=True)(np.full((1, 1, 1), 255, np.uint8))
+        array([[[1.]]], dtype=float32)
     """
 
     _shown = ("scale",)
 
-    def __init__(self, dtype: Any, scale: bool = False) -> None:
+    def __init__(self, dtype: Dtype, scale: bool = False) -> None:
         super().__init__(dtype)
         self.scale = scale
 
     def _on_picture(self, picture: Image.Image) -> Image.Image:
         return picture
 
+    def _scaling(self) -> str:
+        return "multiply" if self.scale else "none"
+
+    def _describe(self, given: Input) -> Described:
+        return ([], PICTURE) if given.form is PICTURE else super()._describe(given)
+
 
 class ConvertImageDtype(_Cast):
-    """Converts to a `dtype` of NumPy or torch, so that white stays white."""
+    """Converts an array or tensor to another dtype, so that white stays white.
 
-    def __init__(self, dtype: Any = np.float32) -> None:
+    Args:
+        dtype: A dtype of NumPy or torch.
+
+    Raises:
+        TypeError: If `dtype` is no dtype, or when called on a PIL image.
+    """
+
+    _shown = ()
+
+    def __init__(self, dtype: Dtype = np.float32) -> None:
         super().__init__(dtype)
 
 
 class Normalize(_OnValues):
-    """Maps each channel of a float image to `(value - mean) / std`.
+    """Maps each channel of a float array or tensor to `(value - mean) / std`.
 
-    The input is never changed, whatever `inplace` is.
+    Args:
+        mean: One value for each channel, or one for all.
+        std: Likewise.
+        inplace: Accepted as in torchvision, but the input is never changed.
+
+    Raises:
+        TypeError: When called on a PIL image or on integers.
+        ValueError: When called, if `std` is zero, or the number of values is not that of the
+            channels.
+
+    Example:
+        >>> import numpy as np
+        >>> Normalize([0.5], [0.25])(np.ones((1, 1, 1))).tolist()
+        [[[2.0]]]
     """
 
     _shown = ("mean", "std")
@@ -133,5 +235,8 @@ class Normalize(_OnValues):
         self.std = std
         self.inplace = inplace
 
-    def _on_array(self, array: Array) -> Array:
+    def _on_array(self, array: AnyArray) -> AnyArray:
         return values.normalize(array, self.mean, self.std)
+
+    def _steps(self) -> list[Description]:
+        return [("normalize", per_channel(self.mean), per_channel(self.std))]

@@ -1,15 +1,14 @@
 """The kinds of object that pass from one transform to the next."""
 
 import contextlib
-import enum
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any
+from dataclasses import dataclass
 
-import numpy.typing as npt
 from PIL import Image
 
-Array = npt.NDArray[Any]
+from stoker._util.tensors import AnyArray, to_tensor
+from stoker._util.types import Sample
 
 #: The modes of the pictures that the core works on.
 CORE_MODES = ("L", "RGB", "RGBA", "I;16")
@@ -19,37 +18,32 @@ def is_core_picture(sample: object) -> bool:
     return isinstance(sample, Image.Image) and sample.mode in CORE_MODES
 
 
-def picture_of(pixels: Array) -> Image.Image:
+def picture_of(pixels: AnyArray) -> Image.Image:
     """A PIL image that owns its pixels."""
     picture = Image.fromarray(pixels)
     # In some modes Pillow borrows the memory, and then refuses `load()[x, y] = value`.
     return picture.copy() if picture.readonly else picture
 
 
-class Form(enum.Enum):
-    """What a step hands on."""
+@dataclass(frozen=True, eq=False)
+class Form:
+    """A kind of object that a step hands on. Adapters add their library's kinds of tensor."""
 
-    PICTURE = enum.auto()
-    ARRAY = enum.auto()
-    TENSOR = enum.auto()
-    TV_IMAGE = enum.auto()
+    #: Turns the core's output into an object of this kind.
+    present: Callable[[AnyArray], Sample]
+    is_tensor: bool = False
 
-    def present(self, array: Array) -> Any:
-        """The core's output as an object of this form."""
-        if self is Form.ARRAY:
-            return array
-        if self is Form.PICTURE:
-            return picture_of(array)
-        from stoker.transforms import tensors as vision_tensors
-
-        return vision_tensors.from_array(array, tv_image=self is Form.TV_IMAGE)
+    @property
+    def plain(self) -> "Form":
+        """The form after a step that does not keep subclasses of tensor."""
+        return TENSOR if self.is_tensor else self
 
 
-class NotNativeError(Exception):
-    """A step has to run as written. The message ends a sentence about that step."""
+PICTURE = Form(picture_of)
+ARRAY = Form(lambda array: array)
+TENSOR = Form(to_tensor, is_tensor=True)
 
-
-_converted = ContextVar("converted", default=Form.ARRAY)
+_converted = ContextVar("converted", default=ARRAY)
 
 
 def converted_form() -> Form:
@@ -60,7 +54,7 @@ def converted_form() -> Form:
 @contextlib.contextmanager
 def yielding_tensors() -> Iterator[None]:
     """Makes stoker's conversions yield tensors, however deep in other code they are called."""
-    token = _converted.set(Form.TENSOR)
+    token = _converted.set(TENSOR)
     try:
         yield
     finally:

@@ -1,7 +1,6 @@
 """Resizes, crops, pads and flips."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from stoker.transforms.arguments import (
     Fill,
@@ -12,20 +11,34 @@ from stoker.transforms.arguments import (
     check_fill,
     check_padding,
     check_sequence,
+    filter_name,
     interpolation_mode,
     pair,
 )
 from stoker.transforms.base import Transform
+from stoker.transforms.descriptions import Settings, log_ratio, margins, per_channel
 
 
 class Resize(Transform):
-    """Resizes to `size`, which is (height, width) or the length of the smaller edge.
+    """Resizes an image.
 
-    `max_size` limits the longer edge, and alone sets it if `size` is None. PIL images are always
-    antialiased.
+    Args:
+        size: (height, width), or the length of the smaller edge, which keeps the shape. None leaves
+            the size to `max_size`.
+        interpolation: The filter: an `InterpolationMode`, its value, or Pillow's constant.
+        max_size: The limit of the longer edge, or its length if `size` is None. It does not go with
+            a `size` of two numbers.
+        antialias: Whether arrays and tensors are smoothed when they shrink. PIL images always are.
+
+    Raises:
+        TypeError: If an argument is of the wrong type.
+        ValueError: If `size` has more than two values, or `interpolation` names no filter.
+
+    Example:
+        >>> from PIL import Image
+        >>> Resize(20)(Image.new("RGB", (60, 40))).size
+        (30, 20)
     """
-
-    _shown = ("size", "interpolation", "max_size", "antialias")
 
     def __init__(
         self,
@@ -41,23 +54,58 @@ class Resize(Transform):
         self.max_size = max_size
         self.antialias = antialias
 
+    def _settings(self) -> Settings:
+        sides = self.size if isinstance(self.size, Sequence | None) else [self.size]
+        return super()._settings() | {
+            "size": sides,
+            "interpolation": filter_name(self.interpolation),
+            "antialias": bool(self.antialias),
+        }
+
 
 class CenterCrop(Transform):
-    """Crops the middle, to (height, width) or a square. Smaller images are padded with zeros."""
+    """Crops the middle of an image. One that is too small is padded with zeros.
 
-    _shown = ("size",)
+    Args:
+        size: (height, width), or one number for a square.
+
+    Raises:
+        ValueError: If `size` has more than two values.
+
+    Example:
+        >>> from PIL import Image
+        >>> CenterCrop((10, 20))(Image.new("RGB", (60, 40))).size
+        (20, 10)
+    """
 
     def __init__(self, size: Size) -> None:
         self.size = pair(size)
 
+    def _settings(self) -> Settings:
+        return {"size": pair(self.size)}
+
 
 class RandomResizedCrop(Transform):
-    """Crops a random part and resizes it to `size`.
+    """Crops a part of random area and shape, and resizes it.
 
-    `scale` bounds the part's share of the area, and `ratio` its width over its height.
+    If ten draws give no part that fits, the middle is taken.
+
+    Args:
+        size: The result's (height, width), or one number for a square.
+        scale: The range of the part's share of the image's area.
+        ratio: The range of the part's width over its height.
+        interpolation: The filter: an `InterpolationMode`, its value, or Pillow's constant.
+        antialias: Whether arrays and tensors are smoothed when they shrink. PIL images always are.
+
+    Raises:
+        TypeError: If an argument is of the wrong type.
+        ValueError: If `size`, `scale` or `ratio` has the wrong length.
+
+    Example:
+        >>> from PIL import Image
+        >>> RandomResizedCrop(16, scale=(0.5, 1.0))(Image.new("RGB", (60, 40))).size
+        (16, 16)
     """
-
-    _shown = ("size", "scale", "ratio", "interpolation", "antialias")
 
     def __init__(
         self,
@@ -74,20 +122,39 @@ class RandomResizedCrop(Transform):
         self.interpolation = interpolation_mode(interpolation)
         self.antialias = antialias
 
-    def _fields(self) -> dict[str, Any]:
+    def _fields(self) -> Settings:
         fields = super()._fields()
         return fields | {
             name: tuple(round(bound, 4) for bound in fields[name]) for name in ("scale", "ratio")
         }
 
+    def _settings(self) -> Settings:
+        return super()._settings() | {
+            "size": pair(self.size),
+            "log_ratio": log_ratio(self.ratio),
+            "interpolation": filter_name(self.interpolation),
+            "antialias": bool(self.antialias),
+        }
+
 
 class Pad(Transform):
-    """Adds a border: one width, (across, down) or (left, top, right, bottom). Negative widths crop.
+    """Adds a border.
 
-    `padding_mode` is "constant", which uses `fill`, or "edge", "reflect" or "symmetric".
+    Args:
+        padding: In pixels: one width for all sides, (across, down) or (left, top, right, bottom).
+            Negative widths crop.
+        fill: The colour of a constant border: one value, or one for each channel.
+        padding_mode: "constant", which uses `fill`, or "edge", "reflect" or "symmetric".
+
+    Raises:
+        TypeError: If an argument is of the wrong type.
+        ValueError: If `padding` has the wrong length, or `padding_mode` is unknown.
+
+    Example:
+        >>> from PIL import Image
+        >>> Pad((1, 2), padding_mode="reflect")(Image.new("RGB", (60, 40))).size
+        (62, 44)
     """
-
-    _shown = ("padding", "fill", "padding_mode")
 
     def __init__(self, padding: Size, fill: Fill = 0, padding_mode: str = "constant") -> None:
         check_padding(padding, padding_mode)
@@ -96,11 +163,33 @@ class Pad(Transform):
         self.fill = fill
         self.padding_mode = padding_mode
 
+    def _settings(self) -> Settings:
+        return super()._settings() | {
+            "padding": margins(self.padding),
+            "fill": per_channel(self.fill),
+        }
+
 
 class RandomCrop(Transform):
-    """Crops a random part of `size`, after padding as `Pad` does.
+    """Crops a part of a fixed size at a random place.
 
-    With `pad_if_needed`, an image that is still too small is padded further.
+    Args:
+        size: (height, width), or one number for a square.
+        padding: A border to add first: one width for all sides, (across, down) or (left, top,
+            right, bottom). Negative widths crop.
+        pad_if_needed: Whether an image that is still too small is padded further.
+        fill: The colour of a constant border: one value, or one for each channel.
+        padding_mode: "constant", which uses `fill`, or "edge", "reflect" or "symmetric".
+
+    Raises:
+        TypeError: If an argument is of the wrong type.
+        ValueError: If `size` or `padding` has the wrong length, or `padding_mode` is unknown. Also
+            when called on an image that is smaller than `size`.
+
+    Example:
+        >>> from PIL import Image
+        >>> RandomCrop(32, padding=4)(Image.new("RGB", (32, 32))).size
+        (32, 32)
     """
 
     _shown = ("size", "padding")
@@ -121,20 +210,38 @@ class RandomCrop(Transform):
         self.fill = fill
         self.padding_mode = padding_mode
 
+    def _settings(self) -> Settings:
+        return super()._settings() | {
+            "size": pair(self.size),
+            "padding": margins(self.padding),
+            "pad_if_needed": bool(self.pad_if_needed),
+            "fill": per_channel(self.fill),
+            "v2": False,
+        }
+
 
 class RandomHorizontalFlip(Transform):
-    """Swaps left and right with probability `p`."""
+    """Swaps left and right, at random.
 
-    _shown = ("p",)
+    Args:
+        p: The probability that it is applied.
+
+    Example:
+        >>> import numpy as np
+        >>> RandomHorizontalFlip(p=1)(np.array([[1, 2, 3]])).tolist()
+        [[3, 2, 1]]
+    """
 
     def __init__(self, p: float = 0.5) -> None:
         self.p = p
 
 
 class RandomVerticalFlip(Transform):
-    """Swaps top and bottom with probability `p`."""
+    """Swaps top and bottom, at random.
 
-    _shown = ("p",)
+    Args:
+        p: The probability that it is applied.
+    """
 
     def __init__(self, p: float = 0.5) -> None:
         self.p = p

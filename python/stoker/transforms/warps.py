@@ -1,7 +1,6 @@
 """Rotations and other affine maps."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from stoker.transforms.arguments import (
     Fill,
@@ -10,9 +9,11 @@ from stoker.transforms.arguments import (
     angles,
     check_fill,
     check_sequence,
+    filter_name,
     interpolation_mode,
 )
 from stoker.transforms.base import Transform
+from stoker.transforms.descriptions import Settings, per_channel
 
 
 class _Warp(Transform):
@@ -31,17 +32,35 @@ class _Warp(Transform):
         self.center = center
         self.fill = 0 if fill is None else fill
 
-    def _fields(self) -> dict[str, Any]:
+    def _fields(self) -> Settings:
         return {name: value for name, value in super()._fields().items() if value is not None}
+
+    def _settings(self) -> Settings:
+        return super()._settings() | {
+            "interpolation": filter_name(self.interpolation),
+            "fill": per_channel(self.fill),
+        }
 
 
 class RandomRotation(_Warp):
-    """Turns anticlockwise by a random angle within `degrees`, about `center` (x, y) or the middle.
+    """Turns an image anticlockwise by a random angle.
 
-    With `expand` the result grows to hold the whole image. The corners get the colour `fill`.
+    Args:
+        degrees: The range of the angle, or one number for as much to either side.
+        interpolation: Nearest or bilinear, and for PIL images also bicubic.
+        expand: Whether the result grows to hold the whole image.
+        center: The point (x, y) to turn about, from the top left corner. None is the middle.
+        fill: The colour of the corners: one value, or one for each channel.
+
+    Raises:
+        TypeError: If an argument is of the wrong type.
+        ValueError: If `degrees` is negative, or it or `center` has the wrong length.
+
+    Example:
+        >>> from PIL import Image
+        >>> RandomRotation((90, 90), expand=True)(Image.new("RGB", (60, 40))).size
+        (40, 60)
     """
-
-    _shown = ("degrees", "interpolation", "expand", "center", "fill")
 
     def __init__(
         self,
@@ -54,15 +73,33 @@ class RandomRotation(_Warp):
         super().__init__(degrees, interpolation, center, fill)
         self.expand = expand
 
+    def _settings(self) -> Settings:
+        return super()._settings() | {"expand": bool(self.expand)}
+
 
 class RandomAffine(_Warp):
-    """Rotates, shifts, scales and shears at random, keeping the size.
+    """Rotates, shifts, scales and shears an image at random, keeping its size.
 
-    `translate` bounds the shift as shares of the width and the height. `shear` is a range of
-    degrees along x, optionally followed by one along y.
+    Args:
+        degrees: The range of the angle, or one number for as much to either side.
+        translate: The largest shift, as shares of the width and the height.
+        scale: The range of the factor of magnification.
+        shear: A range of degrees along x, optionally followed by one along y, or one number for as
+            much to either side along x.
+        interpolation: Nearest or bilinear, and for PIL images also bicubic.
+        fill: The colour of the area outside the image: one value, or one for each channel.
+        center: The point (x, y) to turn about, from the top left corner. None is the middle.
+
+    Raises:
+        TypeError: If an argument is of the wrong type.
+        ValueError: If an argument has the wrong length, `translate` is not between 0 and 1, or
+            `scale` is not positive.
+
+    Example:
+        >>> from PIL import Image
+        >>> RandomAffine(15, translate=(0.1, 0.1))(Image.new("RGB", (60, 40))).size
+        (60, 40)
     """
-
-    _shown = ("degrees", "translate", "scale", "shear", "interpolation", "fill", "center")
 
     def __init__(
         self,
@@ -87,8 +124,17 @@ class RandomAffine(_Warp):
         self.scale = scale
         self.shear = None if shear is None else angles(shear, "shear", (2, 4))
 
-    def _fields(self) -> dict[str, Any]:
+    def _fields(self) -> Settings:
         defaults = {"interpolation": InterpolationMode.NEAREST, "fill": 0}
         return {
             name: value for name, value in super()._fields().items() if value != defaults.get(name)
+        }
+
+    def _settings(self) -> Settings:
+        shear = [*(self.shear or ()), 0.0, 0.0, 0.0, 0.0]
+        return super()._settings() | {
+            "translate": self.translate or (0.0, 0.0),
+            "scale": self.scale or (1.0, 1.0),
+            "shear": (shear[:2], shear[2:4]),
+            "v2": False,
         }

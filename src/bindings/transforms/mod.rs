@@ -1,16 +1,17 @@
 //! Native transforms.
 
-mod describe;
-mod parse;
+mod values;
 
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
 use super::gil::detached;
 use crate::error::{Error, Result, contain_panic};
-use crate::image::transform::{Pipeline, Sink, check_size};
+use crate::image::transform::{Pipeline, Sink, Step, Steps, record};
 use crate::image::{Mode, Size, View};
 use crate::sample::Stream;
+use values::{parse, to_python};
 
 #[pyclass(frozen, name = "Pipeline", module = "stoker._core")]
 pub struct PyPipeline(pub Pipeline);
@@ -42,13 +43,11 @@ impl PyPipeline {
     fn leading(
         mode: &str,
         groups: Vec<Bound<'_, PyAny>>,
+        pillow: Bound<'_, PyAny>,
     ) -> PyResult<(Self, Option<(usize, String)>)> {
-        let groups = groups.iter().map(|group| {
-            parse::steps(group).map_err(|cause| Error::Value(cause.value(group.py()).to_string()))
-        });
-        let (pipeline, refusal) = Pipeline::leading(Mode::parse(mode)?, groups);
+        let (pipeline, refusal) = Pipeline::leading(Mode::parse(mode)?, groups.iter().map(parse));
         Ok((
-            Self(pipeline),
+            Self(pipeline.following(parse(&pillow)?)),
             refusal.map(|(at, cause)| (at, cause.to_string())),
         ))
     }
@@ -97,6 +96,11 @@ impl PyPipeline {
     }
 
     #[getter]
+    fn is_random(&self) -> bool {
+        self.0.is_random()
+    }
+
+    #[getter]
     fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -111,8 +115,13 @@ impl PyPipeline {
     }
 }
 
-/// The operations that `steps` draw for an image of this shape, each as the name and the arguments
-/// of a function of torchvision.
+/// Whether any of the steps draws random numbers.
+#[pyfunction]
+fn is_random(steps: Bound<'_, PyAny>) -> PyResult<bool> {
+    Ok(parse::<Steps>(&steps)?.is_random())
+}
+
+/// The operations that `steps` draw for an image of this (channels, height, width).
 #[pyfunction]
 fn draw_operations(
     steps: Bound<'_, PyAny>,
@@ -120,22 +129,15 @@ fn draw_operations(
     seed: u64,
 ) -> PyResult<Vec<Bound<'_, PyAny>>> {
     let (py, (channels, height, width)) = (steps.py(), shape);
-    let size = check_size(Size { width, height })?;
-    let (steps, mut ops) = (parse::steps(&steps)?, Vec::new());
-    let mut random = Stream::keyed(&[seed]);
-    contain_panic(|| {
-        steps.iter().try_for_each(|step| {
-            step.check()?;
-            step.draw(size, channels, &mut random, &mut |op| {
-                ops.push(op);
-                Ok(())
-            })
-        })
-    })?;
-    ops.into_iter().map(|op| describe::op(py, op)).collect()
+    let (steps, mut random) = (parse::<Steps>(&steps)?, Stream::keyed(&[seed]));
+    let drawn = contain_panic(|| record(&steps, Size { width, height }, channels, &mut random))?;
+    (drawn.iter())
+        .map(|operation| py.get_type::<PyTuple>().call1((to_python(py, operation)?,)))
+        .collect()
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyPipeline>()?;
+    module.add_function(wrap_pyfunction!(is_random, module)?)?;
     module.add_function(wrap_pyfunction!(draw_operations, module)?)
 }

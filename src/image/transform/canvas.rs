@@ -3,13 +3,15 @@
 //! Work is put off so that later crops can shrink it. What the canvas shows is, in this order:
 //! `region` of the pixels, resized, flipped, converted by the deferred tones, and patched.
 
-use super::op::{Border, Margins, Op, Paint, Sampling};
+use super::operations::Operation;
+use super::pad;
+use super::parameters::{Border, Filter, Margins, Paint};
 use super::patch::{self, Patch};
 use super::picture::{Flips, Picture, pixel_of};
+use super::pillow::Pillow;
 use super::resize::Resize;
-use super::tone::{Dtype, Tone};
-use super::warp::Warp;
-use super::{color, convolve, histogram, hue, pad};
+use super::steps::Target;
+use super::tone::Dtype;
 use crate::error::Result;
 use crate::image::{Mode, Rect, Size, Source, View};
 
@@ -26,14 +28,32 @@ pub struct Canvas<'a> {
     resize: Option<Resize>,
     flips: Flips,
     tensor: bool,
+    pillow: &'a Pillow,
     /// How many tones are deferred, and the dtype after them if the values are not the pixels' bytes.
     tones: usize,
     dtype: Option<Dtype>,
-    patches: Vec<Patch<'a>>,
+    patches: Vec<Patch>,
+}
+
+impl Target for Canvas<'_> {
+    fn size(&self) -> Size {
+        self.resize
+            .map_or(self.region, |resize| resize.window)
+            .size()
+    }
+
+    fn channels(&self) -> usize {
+        self.mode().channels()
+    }
+
+    fn apply(&mut self, operation: &dyn Operation) -> Result<()> {
+        operation.size(self.size())?;
+        operation.apply(self)
+    }
 }
 
 impl<'a> Canvas<'a> {
-    pub fn new(source: &'a mut dyn Source) -> Self {
+    pub fn new(source: &'a mut dyn Source, pillow: &'a Pillow) -> Self {
         Self {
             pixels: Pixels::Borrowed(View::packed(&[], source.size(), source.mode())),
             region: source.size().whole(),
@@ -41,20 +61,11 @@ impl<'a> Canvas<'a> {
             resize: None,
             flips: Flips::default(),
             tensor: false,
+            pillow,
             tones: 0,
             dtype: None,
             patches: Vec::new(),
         }
-    }
-
-    pub fn size(&self) -> Size {
-        self.resize
-            .map_or(self.region, |resize| resize.window)
-            .size()
-    }
-
-    pub fn channels(&self) -> usize {
-        self.mode().channels()
     }
 
     fn mode(&self) -> Mode {
@@ -69,67 +80,21 @@ impl<'a> Canvas<'a> {
         self.dtype = (self.mode() == Mode::I16).then_some(Dtype::U16);
     }
 
-    pub fn defer(&mut self, tone: &Tone) {
+    /// Counts one of the pipeline's tones as passed. It casts to `dtype`, or keeps the present one.
+    pub fn defer_tone(&mut self, dtype: Option<Dtype>) {
         self.tones += 1;
-        match *tone {
-            Tone::Cast(Dtype::U8, _) if self.dtype.is_none() => {}
-            Tone::Cast(dtype, _) => self.dtype = Some(dtype),
-            Tone::Normalize { .. } => {}
+        if dtype.is_some_and(|dtype| dtype != Dtype::U8 || self.dtype.is_some()) {
+            self.dtype = dtype;
         }
-    }
-
-    pub fn apply(&mut self, op: Op<'a>) -> Result<()> {
-        match op {
-            Op::Crop(part) => self.crop(part),
-            Op::Resize(size, sampling) => self.start_resize(size, sampling)?,
-            Op::Pad(margins, border, fill) => self.pad(margins, border, fill)?,
-            Op::FlipHorizontal => self.flip(Flips {
-                horizontal: true,
-                vertical: false,
-            }),
-            Op::FlipVertical => self.flip(Flips {
-                horizontal: false,
-                vertical: true,
-            }),
-            Op::Affine(affine, filter, fill) => {
-                self.redraw(|view| Warp::affine(view.size, affine).apply(view, filter, fill))?;
-            }
-            Op::Rotate {
-                angle,
-                expand,
-                center,
-                filter,
-                fill,
-            } => {
-                self.redraw(|view| {
-                    Warp::rotation(view.size, angle, expand, center)?.apply(view, filter, fill)
-                })?;
-            }
-            Op::Grayscale(channels) => self.redraw(|view| color::grayscale(view, channels))?,
-            Op::Brightness(factor) => color::brightness(self.editable()?, factor as f32),
-            Op::Contrast(factor) => color::contrast(self.editable()?, factor as f32),
-            Op::Saturation(factor) => color::saturation(self.editable()?, factor as f32),
-            Op::Hue(shift) => hue::shift(self.editable()?, shift),
-            Op::Sharpness(factor) => {
-                self.redraw(|view| convolve::sharpness(view, factor as f32))?;
-            }
-            Op::Posterize(bits) => color::posterize(self.editable()?, bits),
-            Op::Solarize(threshold) => color::solarize(self.editable()?, threshold),
-            Op::AutoContrast => histogram::autocontrast(self.editable()?),
-            Op::Equalize => histogram::equalize(self.editable()?),
-            Op::Blur(kernel, sigma) => self.redraw(|view| convolve::blur(view, kernel, sigma))?,
-            Op::Erase(part, paint) => self.cover(part, paint)?,
-        }
-        Ok(())
     }
 
     /// The pixels, with the flips and the patches that the final pass still has to apply.
-    pub fn finish(&mut self) -> Result<(View<'_>, Flips, &[Patch<'a>])> {
+    pub fn finish(&mut self) -> Result<(View<'_>, Flips, &[Patch])> {
         self.settle()?;
         Ok((self.view(), self.flips, &self.patches))
     }
 
-    fn crop(&mut self, part: Rect) {
+    pub fn crop(&mut self, part: Rect) {
         let inner = patch::mirrored(part, self.size(), self.flips);
         let outer = self
             .resize
@@ -143,7 +108,7 @@ impl<'a> Canvas<'a> {
         self.patches.retain_mut(|patch| patch.crop(part));
     }
 
-    fn flip(&mut self, flips: Flips) {
+    pub fn flip(&mut self, flips: Flips) {
         self.flips.horizontal ^= flips.horizontal;
         self.flips.vertical ^= flips.vertical;
         let size = self.size();
@@ -152,26 +117,27 @@ impl<'a> Canvas<'a> {
         }
     }
 
-    fn start_resize(&mut self, to: Size, sampling: Sampling) -> Result<()> {
+    pub fn resize(&mut self, to: Size, filter: Filter) -> Result<()> {
         let from = self.size();
         if to != from {
             // Rounding makes resizing depend on the direction, so a flip cannot wait.
             if self.resize.is_some() || self.flips != Flips::default() {
                 self.settle_flips()?;
             }
-            let (filter, tensor) = (sampling.filter, self.tensor);
             self.resize = Some(Resize {
                 from,
                 to,
                 window: to.whole(),
                 filter,
-                tensor,
+                tensor: self.tensor,
+                vertical_first: !self.tensor && self.pillow.resizes_vertically_first(from, to),
+                wraps_low_byte: self.pillow.wraps_low_byte,
             });
         }
         Ok(())
     }
 
-    fn pad(&mut self, margins: Margins, border: Border, fill: &'a [f64]) -> Result<()> {
+    pub fn pad(&mut self, margins: Margins, border: Border, fill: &[f64]) -> Result<()> {
         let pixel = if border == Border::Constant {
             pixel_of(fill, self.mode())
         } else {
@@ -184,26 +150,26 @@ impl<'a> Canvas<'a> {
                 patch.part.y += margins[1];
             }
             for part in pad::frame(self.size(), margins) {
-                self.cover(part, Paint::Solid(fill))?;
+                self.cover(part, &Paint::Solid(fill.to_vec()))?;
             }
         }
         Ok(())
     }
 
-    fn cover(&mut self, part: Rect, paint: Paint<'a>) -> Result<()> {
+    pub fn cover(&mut self, part: Rect, paint: &Paint) -> Result<()> {
         if part.size().area() == 0 {
             return Ok(());
         }
         if let Some(dtype) = self.dtype {
             self.patches.push(Patch {
                 part,
-                paint,
+                paint: paint.clone(),
                 dtype,
                 tones: self.tones,
             });
         } else {
             self.settle_flips()?;
-            patch::paint_pixels(self.editable()?, part, paint);
+            self.edit(|picture| patch::paint_pixels(picture, part, paint))?;
         }
         Ok(())
     }
@@ -254,21 +220,23 @@ impl<'a> Canvas<'a> {
         Ok(())
     }
 
-    fn redraw(&mut self, draw: impl FnOnce(View) -> Result<Picture>) -> Result<()> {
+    /// Replaces the pixels with what `draw` makes of them.
+    pub fn redraw(&mut self, draw: impl FnOnce(View) -> Result<Picture>) -> Result<()> {
         self.settle_flips()?;
         self.replace(draw(self.view())?);
         Ok(())
     }
 
-    /// The pixels, to change in place. Flips may still be waiting.
-    fn editable(&mut self) -> Result<&mut Picture> {
+    /// Changes the pixels in place. Flips may still be waiting, so position must not matter.
+    pub fn edit(&mut self, change: impl FnOnce(&mut Picture)) -> Result<()> {
         self.settle()?;
         if !matches!(&self.pixels, Pixels::Owned(picture) if picture.size.whole() == self.region) {
             self.replace(Picture::copy(self.view(), Flips::default())?);
         }
         match &mut self.pixels {
-            Pixels::Owned(picture) => Ok(picture),
+            Pixels::Owned(picture) => change(picture),
             Pixels::Borrowed(_) => unreachable!("borrowed pixels were just copied"),
         }
+        Ok(())
     }
 }

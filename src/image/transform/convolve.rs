@@ -4,8 +4,8 @@
 #![allow(clippy::inline_always)]
 
 use super::blend::blend;
-use super::op::Border;
 use super::pad::inside;
+use super::parameters::Border;
 use super::picture::{Flips, Picture};
 use super::simd::{rounded, vectorised};
 use crate::error::Result;

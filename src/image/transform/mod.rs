@@ -1,8 +1,8 @@
 //! Transforms with the results of torchvision.
 //!
 //! A `Pipeline` is a list of `Step`s. For each picture a step draws its parameters and becomes
-//! `Op`s, which a `Canvas` applies as late as it can. Pixels stay interleaved integers throughout:
-//! dtype changes and normalising are folded into the one pass that writes the output.
+//! `Operation`s, which a `Canvas` applies as late as it can. Pixels stay interleaved integers
+//! throughout: dtype changes and normalising are folded into the one pass that writes the output.
 
 /// Calls a function that is generic over the bytes of a pixel.
 macro_rules! for_pixel_bytes {
@@ -16,34 +16,39 @@ macro_rules! for_pixel_bytes {
     };
 }
 
+#[macro_use]
+mod value;
+
 mod alpha;
 mod blend;
 mod canvas;
 mod color;
 mod convolve;
-mod draw;
 mod form;
 mod histogram;
 mod hue;
-mod op;
+mod operations;
 mod output;
 mod pad;
+mod parameters;
 mod patch;
 mod picture;
+mod pillow;
 mod pipeline;
-mod policy;
+mod recording;
 mod resize;
 mod simd;
-mod step;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod tone;
 mod warp;
 
 pub(super) use color::luma;
-pub use op::{Affine, Border, Filter, Margins, Op, Paint, Sampling};
 pub use picture::check_size;
+pub use pillow::Pillow;
 pub use pipeline::{Pipeline, Sink};
-pub use policy::Policy;
-pub use step::{Area, Range, Step, Target};
-pub use tone::{Dtype, Scaling, Tone};
+pub use recording::record;
+pub use steps::{Step, Steps};
+pub use tone::Dtype;
+pub use value::{FromValue, Value};

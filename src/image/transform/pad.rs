@@ -1,6 +1,6 @@
 //! Borders around a picture.
 
-use super::op::{Border, Margins};
+use super::parameters::{Border, Margins};
 use super::picture::Picture;
 use crate::error::Result;
 use crate::image::{Rect, Size, View};

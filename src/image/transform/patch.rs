@@ -1,16 +1,16 @@
 //! Erased and padded areas. On a converted tensor their values fit no pixel, so they are kept
 //! aside as patches and written over the output.
 
-use super::op::Paint;
 use super::output::Conversion;
+use super::parameters::Paint;
 use super::picture::{Flips, Picture};
 use super::tone::{self, Dtype, of_channel};
 use crate::image::{Rect, Size};
 use crate::sample::Stream;
 
-pub struct Patch<'a> {
+pub struct Patch {
     pub part: Rect,
-    pub paint: Paint<'a>,
+    pub paint: Paint,
     /// The tensor's dtype when the patch was made, and how many tones came before it.
     pub dtype: Dtype,
     pub tones: usize,
@@ -33,7 +33,7 @@ pub fn mirrored(part: Rect, size: Size, flips: Flips) -> Rect {
     }
 }
 
-impl Patch<'_> {
+impl Patch {
     /// Follows a crop to `window`, and tells whether anything is left.
     pub fn crop(&mut self, window: Rect) -> bool {
         let clip = |start: usize, len: usize, from: usize, span: usize| {
@@ -69,7 +69,7 @@ impl Patch<'_> {
             height,
         } = self.part;
         let later = &conversion.tones[self.tones..];
-        let mut noise = Noise::new(self.paint);
+        let mut noise = Noise::new(&self.paint);
         let planes = tensor.as_chunks_mut::<N>().0.chunks_exact_mut(size.area());
         for (channel, plane) in planes.enumerate() {
             let item = |value: f64| -> [u8; N] {
@@ -79,7 +79,7 @@ impl Patch<'_> {
             };
             for row in plane.chunks_exact_mut(size.width).skip(y).take(height) {
                 let row = &mut row[x..x + width];
-                match self.paint {
+                match &self.paint {
                     Paint::Solid(values) => row.fill(item(of_channel(values, channel))),
                     Paint::Noise(_) => row.fill_with(|| item(noise.next())),
                 }
@@ -89,7 +89,7 @@ impl Patch<'_> {
 }
 
 /// Covers `part` of an 8-bit picture.
-pub fn paint_pixels(picture: &mut Picture, part: Rect, paint: Paint) {
+pub fn paint_pixels(picture: &mut Picture, part: Rect, paint: &Paint) {
     let channels = picture.mode.channels();
     let mut noise = Noise::new(paint);
     let byte = |value: f64| value as i64 as u8;
@@ -115,8 +115,8 @@ struct Noise {
 }
 
 impl Noise {
-    fn new(paint: Paint) -> Self {
-        let seed = if let Paint::Noise(seed) = paint {
+    fn new(paint: &Paint) -> Self {
+        let seed = if let Paint::Noise(seed) = *paint {
             seed
         } else {
             0

@@ -1,12 +1,14 @@
 //! A list of steps, ready to run.
 
 use std::fmt;
+use std::sync::Arc;
 
 use super::canvas::Canvas;
 use super::form::Form;
 use super::output::Conversion;
 use super::picture::{check_size, copy_rows};
-use super::step::Step;
+use super::pillow::Pillow;
+use super::steps::{Step, Steps};
 use super::tone::Dtype;
 use crate::error::{Error, Result};
 use crate::image::{Mode, Size, Source};
@@ -21,9 +23,10 @@ pub trait Sink {
 #[derive(Clone)]
 pub struct Pipeline {
     input: Mode,
-    steps: Vec<Step>,
+    steps: Steps,
     output: Form,
-    conversion: Conversion,
+    conversion: Arc<Conversion>,
+    pillow: Pillow,
 }
 
 impl Pipeline {
@@ -31,32 +34,32 @@ impl Pipeline {
     /// and the index and the cause of the first refusal.
     pub fn leading(
         input: Mode,
-        groups: impl IntoIterator<Item = Result<Vec<Step>>>,
+        groups: impl IntoIterator<Item = Result<Steps>>,
     ) -> (Self, Option<(usize, Error)>) {
-        let (mut steps, mut form) = (Vec::new(), Form::picture(input));
+        let (mut steps, mut form) = (Steps::new(), Form::picture(input));
         let refusal = groups.into_iter().enumerate().find_map(|(at, group)| {
             let accepted = group.and_then(|group| {
-                form = form.after_all(&group)?;
+                form = group.form(form)?;
                 steps.extend(group);
                 Ok(())
             });
             accepted.err().map(|cause| (at, cause))
         });
-        (Self::assemble(input, steps, form), refusal)
-    }
-
-    fn assemble(input: Mode, steps: Vec<Step>, output: Form) -> Self {
-        let tones = steps.iter().filter_map(|step| match step {
-            Step::Tone(tone) => Some(tone.clone()),
-            _ => None,
-        });
-        let conversion = Conversion::new(tones.collect(), output);
-        Self {
+        let tones = steps.iter().filter_map(|step| step.tone()).collect();
+        let pipeline = Self {
             input,
             steps,
-            output,
-            conversion,
-        }
+            output: form,
+            conversion: Conversion::shared(tones, form),
+            pillow: Pillow::NEWEST,
+        };
+        (pipeline, refusal)
+    }
+
+    /// The same pipeline, with the results of this version of Pillow.
+    #[must_use]
+    pub fn following(self, pillow: Pillow) -> Self {
+        Self { pillow, ..self }
     }
 
     pub fn run(
@@ -73,8 +76,8 @@ impl Pipeline {
             )));
         }
         check_size(source.size())?;
-        let mut canvas = Canvas::new(source);
-        paint(&self.steps, &mut canvas, random)?;
+        let mut canvas = Canvas::new(source, &self.pillow);
+        self.steps.draw(&mut canvas, random)?;
         let (view, flips, patches) = canvas.finish()?;
         let (shape, rank) = self.shape(view.size);
         let slot = sink.slot(&shape[..rank])?;
@@ -100,12 +103,7 @@ impl Pipeline {
 
     /// The shape of the output, if it does not depend on the input.
     pub fn fixed_shape(&self) -> Option<Vec<usize>> {
-        let mut size = None;
-        for step in &self.steps {
-            // An impossible size is reported by `run`, and must not reach an allocation.
-            size = step.size_after(size).and_then(|size| check_size(size).ok());
-        }
-        let (shape, rank) = self.shape(size?);
+        let (shape, rank) = self.shape(self.steps.size(None)?);
         Some(shape[..rank].to_vec())
     }
 
@@ -130,17 +128,26 @@ impl Pipeline {
         self.steps.is_empty()
     }
 
+    pub fn is_random(&self) -> bool {
+        self.steps.is_random()
+    }
+
     pub fn is_picture(&self) -> bool {
         !self.output.tensor
     }
 
     /// The leading steps that draw nothing and keep a picture, and the rest.
     pub fn split_deterministic(&self) -> (Self, Self) {
-        let fixed = self
-            .steps
-            .iter()
-            .take_while(|step| step.is_fixed_picture_step());
-        let (first, _) = Self::leading(self.input, fixed.map(|step| Ok(vec![step.clone()])));
+        let picture = Form::picture(self.input);
+        let fixed = (self.steps.iter())
+            .take_while(|step| !step.is_random())
+            .scan(picture, |form, step| {
+                *form = step.form(*form).ok().filter(|form| !form.tensor)?;
+                Some(Ok(vec![Arc::clone(step)]))
+            });
+        let first = Self::leading(self.input, fixed)
+            .0
+            .following(self.pillow.clone());
         let rest = Self {
             input: first.output.mode,
             steps: self.steps[first.steps.len()..].to_vec(),
@@ -150,50 +157,14 @@ impl Pipeline {
     }
 }
 
-fn paint<'a>(steps: &'a [Step], canvas: &mut Canvas<'a>, random: &mut Stream) -> Result<()> {
-    for step in steps {
-        match step {
-            Step::RandomApply(chance, steps) => {
-                if random.chance(*chance) {
-                    paint(steps, canvas, random)?;
-                }
-            }
-            Step::RandomChoice(choices) => paint(choose(choices, random), canvas, random)?,
-            Step::ToTensor => canvas.make_tensor(),
-            Step::Tone(tone) => canvas.defer(tone),
-            _ => step.draw(canvas.size(), canvas.channels(), random, &mut |op| {
-                canvas.apply(op)
-            })?,
-        }
-    }
-    Ok(())
-}
-
-fn choose<'a>(choices: &'a [(f64, Vec<Step>)], random: &mut Stream) -> &'a [Step] {
-    let mut left = random.unit() * choices.iter().map(|(weight, _)| weight).sum::<f64>();
-    let mut chosen: &[Step] = &[];
-    for (weight, steps) in choices {
-        if left >= 0.0 && *weight > 0.0 {
-            chosen = steps;
-        }
-        left -= weight;
-    }
-    chosen
-}
-
-/// The other fields follow from these two.
-impl PartialEq for Pipeline {
-    fn eq(&self, other: &Self) -> bool {
-        self.input == other.input && self.steps == other.steps
-    }
-}
-
+/// Shows all that decides the result, so that a cache can use it as a key.
 impl fmt::Debug for Pipeline {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter
             .debug_tuple("Pipeline")
             .field(&self.input)
             .field(&self.steps)
+            .field(&self.pillow)
             .finish()
     }
 }

@@ -1,15 +1,33 @@
 //! What Python cannot see: the portable code, the region that is read, and the split for a cache.
 
+use std::sync::Arc;
+
 use super::simd::PORTABLE;
+use super::value::ToValue;
 use super::*;
 use crate::error::Result;
 use crate::image::{Mode, Rect, Size, Source, View};
 use crate::sample::Stream;
 
-const AREA: Area = Area {
-    scale: [0.1, 1.0],
-    log_ratio: [-0.3, 0.3],
-};
+/// A value, in Python's notation. A negative number or an expression goes in parentheses.
+macro_rules! value {
+    ([$($item:tt),*]) => { Value::List(vec![$(value!($item)),*]) };
+    ({$($name:ident: $item:tt),*}) => {
+        Value::Record(vec![$((stringify!($name).into(), value!($item))),*])
+    };
+    ($item:expr) => { $item.to_value() };
+}
+
+impl ToValue for str {
+    fn to_value(&self) -> Value {
+        Value::Text(self.into())
+    }
+}
+
+fn pipeline_of(mode: Mode, steps: &[Value]) -> Pipeline {
+    let groups = (steps.iter()).map(|step| Ok(vec![step.parse::<Arc<dyn Step>>().unwrap()]));
+    Pipeline::leading(mode, groups).0
+}
 
 struct Output {
     bytes: Vec<u8>,
@@ -51,60 +69,29 @@ fn any_size(random: &mut Stream) -> Size {
     }
 }
 
-fn any_step(random: &mut Stream) -> Step {
-    let filter = [
-        Filter::Nearest,
-        Filter::Bilinear,
-        Filter::Bicubic,
-        Filter::Lanczos,
-    ][random.below(4)];
-    let (size, sampling, fill) = (
-        any_size(random),
-        Sampling {
-            filter,
-            antialias: true,
-        },
-        vec![9.0],
-    );
+fn any_step(random: &mut Stream) -> Value {
+    let filter = ["nearest", "bilinear", "bicubic", "lanczos"][random.below(4)];
+    let size = any_size(random);
     match random.below(10) {
-        0 | 1 => Step::Resize(Target::Exact(size), sampling),
-        2 => Step::CenterCrop(size),
-        3 => Step::RandomResizedCrop {
-            size,
-            area: AREA,
-            ratio: [0.7, 1.4],
-            sampling,
-        },
-        4 => Step::RandomHorizontalFlip(0.5),
-        5 => Step::Grayscale(1 + 2 * random.below(2)),
-        6 => Step::ColorJitter([
-            Some([0.0, 2.0]),
-            Some([0.0, 2.0]),
-            Some([0.0, 2.0]),
-            Some([-0.5, 0.5]),
-        ]),
-        7 => Step::RandomRotation {
-            degrees: [-180.0, 180.0],
-            expand: true,
-            center: None,
-            filter,
-            fill,
-        },
-        8 => Step::GaussianBlur(
-            Size {
-                width: 3,
-                height: 1,
-            },
-            [0.1, 2.0],
-        ),
-        _ => Step::Augment(Policy {
-            operations: 2,
-            magnitude: None,
-            bins: 31,
-            filter,
-            fill,
-            v2: false,
-        }),
+        0 | 1 => value!(["Resize", {size: size, interpolation: filter, antialias: true}]),
+        2 => value!(["CenterCrop", {size: size}]),
+        3 => value!(["RandomResizedCrop", {
+            size: size, scale: [0.1, 1.0], ratio: [0.7, 1.4], log_ratio: [(-0.3), 0.3],
+            interpolation: filter, antialias: true
+        }]),
+        4 => value!(["RandomHorizontalFlip", {p: 0.5}]),
+        5 => value!(["Grayscale", {num_output_channels: (1 + 2 * random.below(2))}]),
+        6 => value!(["ColorJitter", {
+            brightness: [0.0, 2.0], contrast: [0.0, 2.0], saturation: [0.0, 2.0], hue: [(-0.5), 0.5]
+        }]),
+        7 => value!(["RandomRotation", {
+            degrees: [(-180.0), 180.0], expand: true, interpolation: filter, fill: [9.0]
+        }]),
+        8 => value!(["GaussianBlur", {kernel_size: [3, 1], sigma: [0.1, 2.0]}]),
+        _ => value!(["RandAugment", {
+            num_ops: 2, magnitude: (random.below(31)),
+            policy: {bins: 31, interpolation: filter, fill: [9.0]}
+        }]),
     }
 }
 
@@ -121,21 +108,14 @@ fn for_cases(check: impl Fn(&Pipeline, View, u64)) {
             .collect();
         let mut steps: Vec<_> = (0..3).map(|_| any_step(random)).collect();
         let ending = [
-            Step::ToTensor,
-            Step::Tone(Tone::Cast(Dtype::F32, Scaling::Divide)),
-            Step::Tone(Tone::Normalize {
-                mean: vec![random.unit()],
-                std: vec![0.1 + random.unit()],
-            }),
-            Step::RandomErasing {
-                chance: 0.5,
-                area: AREA,
-                value: None,
-            },
-            Step::Tone(Tone::Cast(Dtype::F16, Scaling::None)),
+            value!(["to_tensor"]),
+            value!(["cast", "float32", "divide"]),
+            value!(["normalize", [(random.unit())], [(0.1 + random.unit())]]),
+            value!(["RandomErasing", {p: 0.5, scale: [0.1, 1.0], log_ratio: [(-0.3), 0.3]}]),
+            value!(["cast", "float16", "none"]),
         ];
         steps.extend_from_slice(&ending[..random.below(6)]);
-        let (pipeline, _) = Pipeline::leading(mode, steps.into_iter().map(|step| Ok(vec![step])));
+        let pipeline = pipeline_of(mode, &steps);
         check(&pipeline, View::packed(&pixels, size, mode), seed);
     }
 }
@@ -159,8 +139,7 @@ fn portable_and_vector_hue_agree_on_a_lattice_of_colours() {
     let pixels: Vec<u8> = colours
         .flat_map(|colour| [0, 8, 16].map(|shift| (colour >> shift) as u8))
         .collect();
-    let step = Step::ColorJitter([None, None, None, Some([-0.5, 0.5])]);
-    let (pipeline, _) = Pipeline::leading(Mode::Rgb, [Ok(vec![step])]);
+    let pipeline = pipeline_of(Mode::Rgb, &[value!(["ColorJitter", {hue: [(-0.5), 0.5]}])]);
     assert_portable_agrees(
         &pipeline,
         View::packed(
@@ -213,25 +192,12 @@ fn a_crop_after_a_resize_narrows_what_is_read() {
         }
     }
 
-    let sampling = Sampling {
-        filter: Filter::Bilinear,
-        antialias: true,
-    };
-    let steps = vec![
-        Step::Resize(
-            Target::Shorter {
-                side: 50,
-                max_longer: None,
-            },
-            sampling,
-        ),
-        Step::CenterCrop(Size {
-            width: 10,
-            height: 10,
-        }),
-        Step::ToTensor,
+    let steps = [
+        value!(["Resize", {size: [50], interpolation: "bilinear"}]),
+        value!(["CenterCrop", {size: [10, 10]}]),
+        value!(["to_tensor"]),
     ];
-    let (pipeline, _) = Pipeline::leading(Mode::L, [Ok(steps)]);
+    let pipeline = pipeline_of(Mode::L, &steps);
     let pixels = vec![0; 200 * 100];
     let mut source = Watched(
         View::packed(
@@ -258,4 +224,14 @@ fn a_crop_after_a_resize_narrows_what_is_read() {
         pipeline.split_deterministic().0.fixed_shape(),
         Some(vec![10, 10])
     );
+}
+
+#[test]
+fn the_key_of_a_cached_resize_names_the_version_of_pillow() {
+    let pipeline = pipeline_of(Mode::L, &[value!(["resize", [5, 5], "bilinear"])]);
+    let older = pipeline
+        .clone()
+        .following(value!({vertical_first: "never"}).parse().unwrap());
+    let key = |pipeline: &Pipeline| format!("{:?}", pipeline.split_deterministic().0);
+    assert_ne!(key(&pipeline), key(&older));
 }

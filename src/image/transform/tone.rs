@@ -3,22 +3,24 @@
 use crate::image::Mode;
 use crate::runtime::nearest_half;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Dtype {
-    U8,
-    U16,
-    I16,
-    F16,
-    F32,
-    F64,
+named_enum! {
+    Dtype {
+        U8 = "uint8",
+        U16 = "uint16",
+        I16 = "int16",
+        F16 = "float16",
+        F32 = "float32",
+        F64 = "float64",
+    }
 }
 
-/// How a cast maps the range of integers to `0..=1`. The two ways differ in the last bit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scaling {
-    None,
-    Divide,
-    Multiply,
+named_enum! {
+    /// How a cast maps the range of integers to `0..=1`. The two ways differ in the last bit.
+    Scaling {
+        None = "none",
+        Divide = "divide",
+        Multiply = "multiply",
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,31 +30,11 @@ pub enum Tone {
 }
 
 impl Dtype {
-    pub const ALL: [Self; 6] = [
-        Self::U8,
-        Self::U16,
-        Self::I16,
-        Self::F16,
-        Self::F32,
-        Self::F64,
-    ];
-
     pub fn of(mode: Mode) -> Self {
         if mode == Mode::I16 {
             Self::U16
         } else {
             Self::U8
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::U8 => "uint8",
-            Self::U16 => "uint16",
-            Self::I16 => "int16",
-            Self::F16 => "float16",
-            Self::F32 => "float32",
-            Self::F64 => "float64",
         }
     }
 

@@ -1,157 +1,233 @@
 """Reads torchvision's transforms, v1 and v2. Every private name of theirs that stoker uses is here.
 
-If one of those is missing, the `AttributeError` makes the step run as written.
+stoker's classes have torchvision's names and attributes. So a step is read by copying its
+attributes to stoker's class of the same name, which then describes itself. If a private name is
+missing, the `AttributeError` makes the step run as written.
 """
 
-import copy
-from typing import Any
+import sys
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from types import FunctionType
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from PIL import Image
 from torch.nn.modules import module as torch_module
+from torchvision import tv_tensors
+from torchvision.transforms import InterpolationMode
 
-from stoker.transforms import descriptions
-from stoker.transforms.arguments import dtype_name, interpolation_mode, pair
-from stoker.transforms.descriptions import DESCRIBERS, Description
-from stoker.transforms.forms import Form, NotNativeError
+from stoker import transforms as T
+from stoker._util.patching import Namespace, mentioned_names
+from stoker.transforms.arguments import filter_name
+from stoker.transforms.base import HOLDS_PIXELS, Transform
+from stoker.transforms.descriptions import Described, Input, NotNativeError, per_channel
+from stoker.transforms.forms import PICTURE, TENSOR, Form
+from stoker.transforms.recognition import LIBRARIES, Library, check_unpatched
 
-_METHODS = ("__call__", "forward", "get_params", "make_params", "transform")
-_HOOKS = ("_forward_hooks", "_forward_pre_hooks")
+V = TypeVar("V")
+# One of torchvision's transforms. They share no base class, and the package has no type hints.
+Theirs = Any
+
+TV_IMAGE = Form(lambda array: torch.from_numpy(array).as_subclass(tv_tensors.Image), is_tensor=True)
+_TYPES = {PICTURE: Image.Image, TENSOR: torch.Tensor, TV_IMAGE: tv_tensors.Image}
+
+_CONTAINERS = (T.Compose, T.RandomApply, T.RandomChoice)
+
+#: The classes that torchvision has under the same name.
+_SAME = (
+    *_CONTAINERS,
+    T.CenterCrop,
+    T.ColorJitter,
+    T.ConvertImageDtype,
+    T.GaussianBlur,
+    T.Grayscale,
+    T.Normalize,
+    T.PILToTensor,
+    T.Pad,
+    T.RandAugment,
+    T.RandomAffine,
+    T.RandomCrop,
+    T.RandomErasing,
+    T.RandomGrayscale,
+    T.RandomHorizontalFlip,
+    T.RandomResizedCrop,
+    T.RandomRotation,
+    T.RandomVerticalFlip,
+    T.Resize,
+    T.ToDtype,
+    T.ToImage,
+    T.ToTensor,
+    T.TrivialAugmentWide,
+)
+_BY_NAME: dict[str, type[Transform]] = {cls.__name__: cls for cls in _SAME}
+
+_AUGMENTATIONS = (
+    *("Identity", "ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate", "Brightness", "Color"),
+    *("Contrast", "Sharpness", "Posterize", "Solarize", "AutoContrast", "Equalize"),
+)
+# Whether each is applied in either direction.
+_SIGNED = (False, *[True] * 9, *[False] * 4)
 
 
-def check_untouched(step: object) -> None:
-    """Raises `NotNativeError` if calling `step` would run anybody else's code."""
-    for name in _METHODS:
-        method = getattr(type(step), name, None)
-        home = getattr(method, "__module__", None) or ""
-        foreign = hasattr(method, "__wrapped__") or not home.startswith(("torchvision.", "torch."))
-        if method is not None and foreign:
-            raise NotNativeError(f"has a replaced {name} method")
-    if isinstance(step, torch.nn.Module) and any(
-        getattr(step, name, True) or getattr(torch_module, f"_global{name}", True)
-        for name in _HOOKS
+def _check(step: Theirs) -> None:
+    cls = type(step)
+    if not cls.__module__.startswith("torchvision.transforms.") or not (
+        cls.__name__ in _BY_NAME or cls.__name__ in _OTHERS
     ):
-        raise NotNativeError("has hooks")
-
-
-def describe(step: Any, form: Form, mode: str) -> tuple[list[Description], Form]:
-    """The core's steps for a transform whose input has `form`, and the form of its result."""
-    name = type(step).__name__
-    is_v2 = type(step).__module__.startswith("torchvision.transforms.v2.")
-    if name in ("ToTensor", "PILToTensor"):
-        if is_v2 and form is not Form.PICTURE:
-            return [], form
-        if name == "PILToTensor":
-            return [("to_tensor",)], Form.TENSOR
-        return descriptions.to_tensor(mode, dtype_name(torch.get_default_dtype())), Form.TENSOR
-    if name == "ToImage":
-        return [("to_tensor",)] if form is Form.PICTURE else [], Form.TV_IMAGE
-    if name == "ToPureTensor":
-        return [], Form.TENSOR if form is Form.TV_IMAGE else form
-    if name == "Identity":
-        return [], form
-    if name == "ImageClassification" and form is Form.PICTURE:
-        return _classification(step), Form.TENSOR
-    if name not in DESCRIBERS:
         raise NotNativeError("is not a native transform")
-    if is_v2:
-        return _describe_v2(step, name, form), form
-    return [_describe_v1(step, name, form)], Form.TENSOR if form is Form.TV_IMAGE else form
+    check_unpatched(step, _dispatch)
+    if isinstance(step, torch.nn.Module):
+        for name in ("_forward_hooks", "_forward_pre_hooks"):
+            if getattr(step, name, True) or getattr(torch_module, f"_global{name}", True):
+                raise NotNativeError("has hooks")
 
 
-def _classification(preset: Any) -> list[Description]:
-    return [
-        descriptions.resize(preset.resize_size, None, preset),
-        ("center_crop", pair(preset.crop_size)),
-        ("to_tensor",),
-        ("cast", "float32", "divide"),
-        DESCRIBERS["Normalize"](preset),
-    ]
+def _dispatch(function: FunctionType) -> Iterator[tuple[Namespace, Iterable[Hashable]]]:
+    """Besides its globals, a function may run a PIL image's methods, and v2's kernels for it."""
+    yield vars(Image.Image), mentioned_names(function.__code__)
+    utils = sys.modules.get("torchvision.transforms.v2.functional._utils")
+    if kernels := getattr(utils, "_KERNEL_REGISTRY", {}).get(function):
+        # A kernel for a mask, or for the user's own kind of tensor, never meets a picture.
+        kinds = torch.Tensor, tv_tensors.Image
+        yield kernels, [kind for kind in kernels if kind in kinds or issubclass(kind, Image.Image)]
 
 
-def _describe_v1(step: Any, name: str, form: Form) -> Description:
-    description = DESCRIBERS[name](step)
-    if form is Form.PICTURE:
-        if name == "RandomErasing":
+def _describe(step: Theirs, given: Input) -> Described:
+    name, form = type(step).__name__, given.form
+    is_v2 = type(step).__module__.startswith("torchvision.transforms.v2.")
+    cls = _BY_NAME.get(name)
+    if cls in _CONTAINERS:
+        return _copy(step, cls)._describe(given)
+    if is_v2 and not _is_transformed(step, form):
+        # Normalize refuses a picture before it asks that question.
+        if cls is T.Normalize:
             raise NotNativeError("takes tensors only")
-    else:
-        _check_border(step)
-        if name in ("Resize", "RandomResizedCrop") and not _filter(step).startswith("nearest"):
-            raise NotNativeError("resizes tensors in floats")
-    return description
+        return [], form
+    if cls is None:
+        return _OTHERS[name](step, given)
+    if cls._converts:
+        converted = TV_IMAGE if cls is T.ToImage else TENSOR
+        return _copy(step, cls)._describe(given._replace(converted=converted))[0], converted
+    _check_arithmetic(step, cls, form, is_v2)
+    return _describe_v2(step, cls, given) if is_v2 else _copy(step, cls)._describe(given)
 
 
-def _describe_v2(step: Any, name: str, form: Form) -> list[Description]:
-    if name in ("ToDtype", "ConvertImageDtype"):
-        return [] if form is Form.PICTURE else _cast_v2(step, name, form)
-    if form is not Form.PICTURE:
-        _check_border(step)
-        if name in ("Resize", "RandomResizedCrop"):
-            _check_resizes_bytes(step)
-    # v2 works from what it derived from these arguments, and never looks at them again.
-    settings = copy.copy(step) if hasattr(step, "fill") else step
-    if hasattr(step, "fill"):
-        vars(settings)["fill"] = _by_type(step._fill, form)
-    if name == "RandomCrop" and step.padding is not None:
+def _copy(step: Theirs, cls: type[Transform], **changed: object) -> Transform:
+    """An object of stoker's class with the attributes of `step`."""
+    ours = object.__new__(cls)
+    for name in cls._arguments:
+        setattr(ours, name, changed[name] if name in changed else getattr(step, name))
+    return ours
+
+
+def _describe_v2(step: Theirs, cls: type[Transform], given: Input) -> Described:
+    form = given.form
+    # v2 works from what it derived from some arguments, and never looks at those again.
+    changed: dict[str, object] = {}
+    if "fill" in cls._arguments:
+        changed["fill"] = _by_type(step._fill, form)
+    if cls is T.RandomCrop and step.padding is not None:
         left, right, top, bottom = step.padding
-        vars(settings)["padding"] = left, top, right, bottom
-    description = list(DESCRIBERS[name](settings))
-    if name in ("RandomResizedCrop", "RandomErasing"):
-        description[3] = step._log_ratio.tolist()
-    if name in ("RandAugment", "TrivialAugmentWide"):
-        _check_space(step)
-    if name in ("RandomCrop", "RandomAffine", "RandAugment", "TrivialAugmentWide"):
-        description[-1] = True
-    return [tuple(description)]
+        changed["padding"] = left, top, right, bottom
+    if cls is T.ConvertImageDtype:
+        cls, changed["scale"] = T.ToDtype, True
+    elif cls is T.ToDtype and isinstance(step.dtype, dict):
+        changed["dtype"] = _by_type(step.dtype, form)
+        if changed["dtype"] is None:
+            return [], form
+    elif hasattr(step, "_AUGMENTATION_SPACE"):
+        _check_augmentations(step)
+    steps, _ = _copy(step, cls, **changed)._describe(given)
+    for settings in (part for each in steps for part in each if isinstance(part, dict)):
+        if "log_ratio" in settings:
+            settings["log_ratio"] = step._log_ratio.tolist()
+        if "v2" in (shared := settings.get("policy", settings)):
+            shared["v2"] = True
+    return steps, form
 
 
-def _filter(step: Any) -> str:
-    return interpolation_mode(step.interpolation).value
+def _describe_classification(preset: Theirs, given: Input) -> Described:
+    if given.form is not PICTURE:
+        raise NotNativeError("resizes tensors in floats")
+    resize = _copy(preset, T.Resize, size=preset.resize_size, max_size=None)
+    crop = _copy(preset, T.CenterCrop, size=preset.crop_size)
+    normalize = _copy(preset, T.Normalize, inplace=False)
+    conversion = [("to_tensor",), ("cast", "float32", "divide")]
+    return [*resize._steps(), *crop._steps(), *conversion, *normalize._steps()], TENSOR
 
 
-def _by_type(options: dict[Any, Any], form: Form) -> Any:
+#: The classes that stoker lacks.
+_OTHERS: dict[str, Callable[[Theirs, Input], Described]] = {
+    "Identity": lambda _, given: ([], given.form),
+    "ImageClassification": _describe_classification,
+    "ToPureTensor": lambda _, given: ([], given.form.plain),
+}
+
+
+def _is_transformed(step: Theirs, form: Form) -> bool:
+    """Whether a step of v2 acts on this form. It hands other types on as they are."""
+    is_pure_tensor = sys.modules["torchvision.transforms.v2._utils"].is_pure_tensor
+    known = (*_TYPES.values(), tv_tensors.TVTensor, tv_tensors.Video, np.ndarray, is_pure_tensor)
+    kinds = step._transformed_types
+    if not all(kind in known for kind in kinds):
+        raise NotNativeError("has its own choice of types to transform")
+    return any(
+        form is TENSOR if kind is is_pure_tensor else issubclass(_TYPES[form], kind)
+        for kind in kinds
+    )
+
+
+def _by_type(options: Mapping[type | str, V], form: Form) -> V:
     """The entry for the input, in one of v2's dictionaries by type."""
-    from torchvision import tv_tensors
-
-    if form is Form.PICTURE and any(
+    if form is PICTURE and any(
         key is not Image.Image and isinstance(key, type) and issubclass(key, Image.Image)
         for key in options
     ):
         raise NotNativeError("tells kinds of PIL image apart")
-    kind = {Form.PICTURE: Image.Image, Form.TV_IMAGE: tv_tensors.Image}.get(form, torch.Tensor)
-    return options[kind if kind in options else "others"]
+    return options[_TYPES[form] if _TYPES[form] in options else "others"]
 
 
-def _cast_v2(step: Any, name: str, form: Form) -> list[Description]:
-    dtype = _by_type(step.dtype, form) if isinstance(step.dtype, dict) else step.dtype
-    scales = name == "ConvertImageDtype" or step.scale
-    return [] if dtype is None else [("cast", dtype_name(dtype), "multiply" if scales else "none")]
-
-
-def _check_border(step: Any) -> None:
+def _check_arithmetic(step: Theirs, cls: type[Transform], form: Form, is_v2: bool) -> None:
+    """Declines where torchvision would compute in another way than the core."""
+    makes_tables = cls in (T.RandAugment, T.TrivialAugmentWide, T.RandomErasing)
+    if makes_tables and torch.get_default_dtype() is not torch.float32:
+        raise NotNativeError("works out its values in torch's default dtype, which is not float32")
+    if form is PICTURE:
+        if cls is T.RandomErasing and not is_v2:
+            raise NotNativeError("takes tensors only")
+        return
     # torch mirrors a tensor before it crops it, and Pillow afterwards.
-    if (
-        getattr(step, "padding_mode", "") == "reflect"
-        and min(descriptions.per_channel(step.padding)) < 0
-    ):
+    if getattr(step, "padding_mode", "") == "reflect" and min(per_channel(step.padding)) < 0:
         raise NotNativeError("reflects with negative padding")
+    if cls in (T.Resize, T.RandomResizedCrop):
+        name = filter_name(step.interpolation)
+        if not name.startswith("nearest") and not (is_v2 and _resizes_bytes(name)):
+            raise NotNativeError("resizes tensors in floats")
 
 
-def _check_resizes_bytes(step: Any) -> None:
-    from torchvision.transforms import InterpolationMode
-    from torchvision.transforms.v2.functional import _geometry
-
-    name = _filter(step)
-    if not name.startswith("nearest") and not _geometry._do_native_uint8_resize_on_cpu(
-        InterpolationMode(name)
-    ):
-        raise NotNativeError("resizes tensors in floats")
+def _resizes_bytes(name: str) -> bool:
+    geometry = sys.modules["torchvision.transforms.v2.functional._geometry"]
+    return bool(geometry._do_native_uint8_resize_on_cpu(InterpolationMode(name)))
 
 
-def _check_space(step: Any) -> None:
-    """Editing the table of operations is how people drop or add one."""
+def _check_augmentations(step: Theirs) -> None:
+    """Editing v2's table is how people drop, add or strengthen an operation."""
     space = step._AUGMENTATION_SPACE
-    if len(space) != 14 or any(
-        levels.__module__ != type(step).__module__ for levels, _ in space.values()
-    ):
-        raise NotNativeError("has operations of its own")
+    if tuple(space) == _AUGMENTATIONS:
+        functions, signed = zip(*space.values(), strict=True)
+        # Each function must be the one that the class's body has at that place.
+        home = vars(sys.modules[type(step).__module__]), f"{type(step).__name__}.<lambda>"
+        lines = [
+            function.__code__.co_firstlineno
+            for function in functions
+            if function.__globals__ is home[0] and function.__code__.co_qualname == home[1]
+        ]
+        if signed == _SIGNED and len(lines) == len(space) and lines == sorted(set(lines)):
+            return
+    raise NotNativeError("has operations of its own")
+
+
+LIBRARIES.add(Library(_check, _describe, needs_tensors=True), "torchvision")
+HOLDS_PIXELS.add(False, tv_tensors.TVTensor)
+HOLDS_PIXELS.add(True, tv_tensors.Image, tv_tensors.Video)

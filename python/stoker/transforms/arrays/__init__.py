@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from stoker._util.tensors import AnyArray
 from stoker.transforms.arrays import color, geometry, resizing, warps
 from stoker.transforms.descriptions import Description
-from stoker.transforms.forms import Array
 
-_OPERATIONS: dict[str, Callable[..., Array]] = {
+_OPERATIONS: dict[str, Callable[..., AnyArray]] = {
     "crop": geometry.crop,
     "pad": geometry.pad,
     "erase": geometry.erase,
@@ -35,7 +35,7 @@ _OPERATIONS: dict[str, Callable[..., Array]] = {
 }
 
 
-def apply(operations: Sequence[Description], image: Array) -> Array:
+def apply(operations: Sequence[Description], image: AnyArray) -> AnyArray:
     """The contiguous result of `operations`. `image` is left as it is."""
     for name, *arguments in operations:
         image = _OPERATIONS[name](image, *arguments)

@@ -4,54 +4,54 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from stoker._util.tensors import AnyArray
 from stoker.transforms.arrays.geometry import crop, pad
 from stoker.transforms.arrays.values import as_float, cast, rounded, white
-from stoker.transforms.forms import Array
 
 
-def _is_gray(image: Array) -> bool:
+def _is_gray(image: AnyArray) -> bool:
     if image.shape[-3] not in (1, 3):
         raise TypeError(f"a change of colour takes 1 or 3 channels, not {image.shape[-3]}")
     return bool(image.shape[-3] == 1)
 
 
-def _luma(image: Array) -> Array:
+def _luma(image: AnyArray) -> AnyArray:
     if _is_gray(image):
         return image
     red, green, blue = np.split(as_float(image), 3, -3)
-    luma: Array = 0.2989 * red + 0.587 * green + 0.114 * blue
+    luma: AnyArray = 0.2989 * red + 0.587 * green + 0.114 * blue
     return luma.astype(image.dtype)
 
 
-def _clamped(result: Array, like: Array) -> Array:
+def _clamped(result: AnyArray, like: AnyArray) -> AnyArray:
     return result.clip(0, white(like.dtype)).astype(like.dtype, copy=False)
 
 
-def _blend(image: Array, base: Array, factor: float) -> Array:
+def _blend(image: AnyArray, base: AnyArray, factor: float) -> AnyArray:
     return _clamped(factor * as_float(image) + (1 - factor) * as_float(base), image)
 
 
-def grayscale(image: Array, channels: int) -> Array:
+def grayscale(image: AnyArray, channels: int) -> AnyArray:
     """The luma, in each of `channels`."""
     return _luma(image).repeat(channels, -3)
 
 
-def brightness(image: Array, factor: float) -> Array:
+def brightness(image: AnyArray, factor: float) -> AnyArray:
     """Moves away from black."""
     return _clamped(factor * as_float(image), image)
 
 
-def contrast(image: Array, factor: float) -> Array:
+def contrast(image: AnyArray, factor: float) -> AnyArray:
     """Moves away from the mean gray."""
     return _blend(image, as_float(_luma(image)).mean((-2, -1), keepdims=True), factor)
 
 
-def saturation(image: Array, factor: float) -> Array:
+def saturation(image: AnyArray, factor: float) -> AnyArray:
     """Moves away from each pixel's gray."""
     return image if _is_gray(image) else _blend(image, _luma(image), factor)
 
 
-def hue(image: Array, turn: float) -> Array:
+def hue(image: AnyArray, turn: float) -> AnyArray:
     """Turns the hue by a share of the circle."""
     if _is_gray(image):
         return image
@@ -72,7 +72,7 @@ def hue(image: Array, turn: float) -> Array:
     return cast(turned.clip(0, 1), image.dtype.name, "divide")
 
 
-def sharpness(image: Array, factor: float) -> Array:
+def sharpness(image: AnyArray, factor: float) -> AnyArray:
     """Moves away from a 3x3 smoothing. The outermost pixels stay as they are."""
     height, width = (side - 2 for side in image.shape[-2:])
     if min(height, width) < 1:
@@ -85,7 +85,7 @@ def sharpness(image: Array, factor: float) -> Array:
     return result
 
 
-def posterize(image: Array, bits: int) -> Array:
+def posterize(image: AnyArray, bits: int) -> AnyArray:
     """Keeps the highest bits."""
     if image.dtype.kind == "f":
         return np.floor(image * 2**bits).clip(0, 2**bits - 1) / 2**bits  # type: ignore[no-any-return]
@@ -93,13 +93,13 @@ def posterize(image: Array, bits: int) -> Array:
     return image >> dropped << dropped
 
 
-def solarize(image: Array, threshold: float) -> Array:
+def solarize(image: AnyArray, threshold: float) -> AnyArray:
     """Inverts the values from `threshold` up, on a scale to 255."""
     top = white(image.dtype)
     return np.where(image >= threshold * (top / 255), top - image, image)
 
 
-def autocontrast(image: Array) -> Array:
+def autocontrast(image: AnyArray) -> AnyArray:
     """Stretches each channel to the whole range."""
     floats, top = as_float(image), white(image.dtype)
     low = floats.min((-2, -1), keepdims=True)
@@ -108,7 +108,7 @@ def autocontrast(image: Array) -> Array:
     return _clamped(np.where(span == 0, floats, stretched), image)
 
 
-def equalize(image: Array) -> Array:
+def equalize(image: AnyArray) -> AnyArray:
     """Flattens each channel's histogram, at 8 bits."""
     levels = cast(image, "uint8", "multiply").copy()
     for plane in levels.reshape(-1, *levels.shape[-2:]):
@@ -118,7 +118,7 @@ def equalize(image: Array) -> Array:
     return cast(levels, image.dtype.name, "multiply")
 
 
-def blur(image: Array, kernel: Sequence[int], sigma: float) -> Array:
+def blur(image: AnyArray, kernel: Sequence[int], sigma: float) -> AnyArray:
     """A Gaussian blur with a kernel of (width, height), and mirrored edges."""
     result = pad(as_float(image), [side // 2 for side in kernel] * 2, (), "reflect")
     for axis, side in zip((-1, -2), kernel, strict=True):

@@ -1,25 +1,27 @@
 """Crops, pads and erasing, which only move values."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
+from stoker._util.tensors import AnyArray
 from stoker.transforms.arrays.values import per_channel
-from stoker.transforms.forms import Array
+
+Border = Literal["constant", "edge", "reflect", "symmetric"]
 
 
-def _stored(values: Array, dtype: np.dtype[Any]) -> Array:
+def _stored(values: AnyArray, dtype: np.dtype[np.generic]) -> AnyArray:
     # Negative floats wrap around in an unsigned type only by way of a signed one.
     return (values.astype(np.int64) if dtype.kind == "u" else values).astype(dtype)
 
 
-def crop(image: Array, top: int, left: int, height: int, width: int) -> Array:
+def crop(image: AnyArray, top: int, left: int, height: int, width: int) -> AnyArray:
     """A view of the rectangle."""
     return image[..., top : top + height, left : left + width]
 
 
-def pad(image: Array, margins: Sequence[int], fill: Sequence[float], border: Any) -> Array:
+def pad(image: AnyArray, margins: Sequence[int], fill: Sequence[float], border: Border) -> AnyArray:
     """Adds margins: left, top, right and bottom."""
     left, top, right, bottom = margins
     if border != "constant":
@@ -32,8 +34,8 @@ def pad(image: Array, margins: Sequence[int], fill: Sequence[float], border: Any
 
 
 def erase(
-    image: Array, top: int, left: int, height: int, width: int, paint: Sequence[float] | int
-) -> Array:
+    image: AnyArray, top: int, left: int, height: int, width: int, paint: Sequence[float] | int
+) -> AnyArray:
     """Covers the rectangle with values, or with noise from a seed."""
     if isinstance(paint, int):
         shape = image.shape[-3], height, width

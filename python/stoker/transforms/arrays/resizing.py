@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stoker import _core
+from stoker._util.tensors import AnyArray
+from stoker.transforms import operations
 from stoker.transforms.arrays.values import as_float, rounded
-from stoker.transforms.forms import Array
 
 _RADII = {"bilinear": 1, "bicubic": 2, "lanczos": 3}
 
 
-def resize(image: Array, size: Sequence[int], name: str, antialias: bool) -> Array:
+def resize(image: AnyArray, size: Sequence[int], name: str, antialias: bool) -> AnyArray:
     """Resizes to (height, width) with the filter of this name."""
     if not name.startswith("nearest") and (
         name not in _RADII or (name == "lanczos" and not antialias)
@@ -33,20 +33,20 @@ def resize(image: Array, size: Sequence[int], name: str, antialias: bool) -> Arr
     return rounded(result.swapaxes(-1, -2), image.dtype)
 
 
-def _nearest(before: int, after: int, name: str) -> Array:
+def _nearest(before: int, after: int, name: str) -> AnyArray:
     positions = np.arange(after, dtype=np.float32) + (0.0 if name == "nearest" else 0.5)
     return (positions * (np.float32(before) / np.float32(after))).astype(np.intp)
 
 
-def _resize_bytes(image: Array, size: Sequence[int], name: str) -> Array:
-    pipeline, _ = _core.Pipeline.leading("L", [[("to_tensor",), ("resize", size, name, True)]])
+def _resize_bytes(image: AnyArray, size: Sequence[int], name: str) -> AnyArray:
+    pipeline = operations.pipeline("L", [("to_tensor",), ("resize", size, name, True)])
     *leading, height, width = image.shape
     planes = np.ascontiguousarray(image).reshape(-1, height * width)
     resized = [pipeline.transform(plane, width, height, 0) for plane in planes]
     return np.array(resized, np.uint8).reshape(*leading, *size)
 
 
-def _resize_rows(image: Array, after: int, name: str, antialias: bool) -> Array:
+def _resize_rows(image: AnyArray, after: int, name: str, antialias: bool) -> AnyArray:
     before = image.shape[-2]
     if before == after:
         return image
@@ -70,7 +70,7 @@ def _resize_rows(image: Array, after: int, name: str, antialias: bool) -> Array:
     return result
 
 
-def _kernel(x: Array, name: str, antialias: bool) -> Array:
+def _kernel(x: AnyArray, name: str, antialias: bool) -> AnyArray:
     if name == "bilinear":
         curve = 1 - x
     elif name == "lanczos":

@@ -1,30 +1,29 @@
 """Ranges of values, and changes of dtype."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
-from stoker.transforms.forms import Array
+from stoker._util.tensors import AnyArray
 
 
-def white(dtype: np.dtype[Any]) -> int:
+def white(dtype: np.dtype[np.generic]) -> int:
     """The value that stands for full intensity."""
-    return int(np.iinfo(dtype).max) if dtype.kind in "iu" else 1
+    return int(np.iinfo(dtype.name).max) if dtype.kind in "iu" else 1
 
 
-def as_float(image: Array) -> Array:
+def as_float(image: AnyArray) -> AnyArray:
     """The same values in the precision that torch would compute in."""
     return image.astype(np.float64 if image.dtype == np.float64 else np.float32, copy=False)
 
 
-def rounded(result: Array, dtype: np.dtype[Any]) -> Array:
+def rounded(result: AnyArray, dtype: np.dtype[np.generic]) -> AnyArray:
     """Floats back in `dtype`, at the nearest value that it has."""
     if dtype.kind in "iu":
-        result = np.rint(result).clip(np.iinfo(dtype).min, white(dtype))
+        result = np.rint(result).clip(np.iinfo(dtype.name).min, white(dtype))
     return result.astype(dtype, copy=False)
 
 
-def per_channel(values: Any, image: Array, name: str) -> Array:
+def per_channel(values: ArrayLike, image: AnyArray, name: str) -> AnyArray:
     """One value, or one for each channel, shaped to broadcast over `image`."""
     column = np.asarray(values.tolist() if hasattr(values, "tolist") else values)
     if column.ndim == 1 and len(column) not in (1, image.shape[-3]):
@@ -34,7 +33,7 @@ def per_channel(values: Any, image: Array, name: str) -> Array:
     return column.reshape(-1, 1, 1) if column.ndim == 1 else column
 
 
-def cast(image: Array, name: str, scaling: str) -> Array:
+def cast(image: AnyArray, name: str, scaling: str) -> AnyArray:
     """Converts to the dtype of this name. `scaling` is "none", "divide" or "multiply"."""
     if name == "bfloat16":
         raise TypeError("NumPy has no bfloat16: use stoker.torch.DataLoader, which yields tensors")
@@ -53,7 +52,7 @@ def cast(image: Array, name: str, scaling: str) -> Array:
     return image.astype(target) << gained if gained > 0 else (image >> -gained).astype(target)
 
 
-def normalize(image: Array, mean: Any, std: Any) -> Array:
+def normalize(image: AnyArray, mean: ArrayLike, std: ArrayLike) -> AnyArray:
     """`(image - mean) / std`, in the image's dtype."""
     if image.dtype.kind != "f":
         raise TypeError(f"Normalize takes floats, not {image.dtype}: put ToTensor or ToDtype first")
@@ -62,6 +61,6 @@ def normalize(image: Array, mean: Any, std: Any) -> Array:
     divisor = per_channel(std, image, "std").astype(image.dtype)
     if not divisor.all():
         raise ValueError(f"std is zero as {image.dtype}")
-    result: Array = image - per_channel(mean, image, "mean").astype(image.dtype)
+    result: AnyArray = image - per_channel(mean, image, "mean").astype(image.dtype)
     result /= divisor
     return result

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from stoker._util.tensors import AnyArray
 from stoker.transforms.arrays.values import as_float, per_channel, rounded
-from stoker.transforms.forms import Array
 
 Point = Sequence[float]
 
 
 def affine(
-    image: Array,
+    image: AnyArray,
     angle: float,
     translate: Point,
     scale: float,
@@ -20,7 +20,8 @@ def affine(
     name: str,
     fill: Sequence[float] | None,
     center: Point | None,
-) -> Array:
+    _v2: bool,
+) -> AnyArray:
     """Shears, scales, turns clockwise and shifts."""
     slant_x, slant_y = np.tan(np.radians(shear))
     unshear = np.array([[1 + slant_x * slant_y, slant_x], [slant_y, 1]])
@@ -32,13 +33,13 @@ def affine(
 
 
 def rotate(
-    image: Array,
+    image: AnyArray,
     angle: float,
     name: str,
     expand: bool,
     center: Point | None,
     fill: Sequence[float] | None,
-) -> Array:
+) -> AnyArray:
     """Turns anticlockwise."""
     linear, pivot = _turn(angle), _pivot(image, center)
     offset = pivot - linear @ pivot
@@ -51,23 +52,23 @@ def rotate(
     return _sample(image, linear, offset, size.tolist(), name, fill)
 
 
-def _turn(degrees: float) -> Array:
+def _turn(degrees: float) -> AnyArray:
     sin, cos = math.sin(math.radians(degrees)), math.cos(math.radians(degrees))
     return np.array([[cos, -sin], [sin, cos]])
 
 
-def _pivot(image: Array, center: Point | None) -> Array:
+def _pivot(image: AnyArray, center: Point | None) -> AnyArray:
     return np.zeros(2) if center is None else np.array(center) - np.array(image.shape[:-3:-1]) / 2
 
 
 def _sample(
-    image: Array,
-    linear: Array,
-    offset: Array,
+    image: AnyArray,
+    linear: AnyArray,
+    offset: AnyArray,
     size: Sequence[int],
     name: str,
     fill: Sequence[float] | None,
-) -> Array:
+) -> AnyArray:
     height, width = image.shape[-2:]
     across, down = (np.arange(side) - (side - 1) / 2 for side in size)
     x, y = (
@@ -77,7 +78,7 @@ def _sample(
     flat = image.reshape(*image.shape[:-2], -1)
     color = per_channel(fill or 0, image, "fill")
 
-    def gather(x: Array, y: Array) -> tuple[Array, Array]:
+    def gather(x: AnyArray, y: AnyArray) -> tuple[AnyArray, AnyArray]:
         inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
         return flat.take((y * width + x).astype(np.intp), -1, mode="clip"), inside
 

@@ -3,14 +3,17 @@
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 
+use std::cell::RefCell;
+use std::sync::Arc;
+
 use super::form::Form;
 use super::picture::Flips;
 use super::tone::{self, Dtype, Tone};
 use crate::image::{Mode, View};
 
 /// All the tones of a pipeline, from a pixel's integer to an item of the output.
-#[derive(Clone)]
 pub struct Conversion {
+    form: Form,
     pub tones: Vec<Tone>,
     pub dtype: Dtype,
     /// For each channel of an 8-bit picture, the bytes of the item that each value becomes.
@@ -20,7 +23,22 @@ pub struct Conversion {
 }
 
 impl Conversion {
-    pub fn new(tones: Vec<Tone>, form: Form) -> Self {
+    /// As `new`, but reuses a recent one: Python may make a pipeline for each sample, and the
+    /// tables take longer to fill than a small picture takes to transform.
+    pub fn shared(tones: Vec<Tone>, form: Form) -> Arc<Self> {
+        const KEPT: usize = 16;
+        thread_local!(static RECENT: RefCell<Vec<Arc<Conversion>>> = const { RefCell::new(Vec::new()) });
+        RECENT.with_borrow_mut(|recent| {
+            let same = |known: &&Arc<Self>| known.form == form && known.tones == tones;
+            recent.iter().find(same).cloned().unwrap_or_else(|| {
+                recent.truncate(KEPT - 1);
+                recent.insert(0, Arc::new(Self::new(tones, form)));
+                Arc::clone(&recent[0])
+            })
+        })
+    }
+
+    fn new(tones: Vec<Tone>, form: Form) -> Self {
         let channels = if form.tensor && form.mode != Mode::I16 {
             form.mode.channels()
         } else {
@@ -36,6 +54,7 @@ impl Conversion {
         Self {
             #[cfg(target_arch = "x86_64")]
             vector: avx2::Formula::matching(&tones, form.dtype, &tables),
+            form,
             dtype: form.dtype,
             tones,
             tables,

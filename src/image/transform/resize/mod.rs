@@ -6,8 +6,8 @@ mod passes;
 mod taps;
 
 use super::alpha::with_premultiplied;
-use super::op::Filter;
-use super::picture::{Flips, Picture};
+use super::parameters::Filter;
+use super::picture::{Flips, Picture, check_size};
 use crate::error::Result;
 use crate::image::{Mode, Rect, Size, View};
 use taps::{Axis, Taps};
@@ -20,6 +20,9 @@ pub struct Resize {
     pub window: Rect,
     pub filter: Filter,
     pub tensor: bool,
+    pub vertical_first: bool,
+    /// See `Pillow`.
+    pub wraps_low_byte: bool,
 }
 
 pub struct Plan {
@@ -38,6 +41,8 @@ impl Resize {
             window,
             filter,
             tensor,
+            wraps_low_byte,
+            ..
         } = self;
         let taps = |from: usize, to: usize, first: usize, count: usize, flip: &mut bool| {
             (from != to || filter.is_nearest())
@@ -49,10 +54,24 @@ impl Resize {
                         count,
                         reversed: std::mem::take(flip),
                     };
-                    Taps::new(axis, filter, mode, tensor)
+                    Taps::new(axis, filter, mode, tensor, wraps_low_byte)
                 })
                 .transpose()
         };
+        if !filter.is_nearest() {
+            // A tall picture that becomes a wide one is huge between the passes.
+            check_size(if self.vertical_first {
+                Size {
+                    width: from.width,
+                    height: window.height,
+                }
+            } else {
+                Size {
+                    width: window.width,
+                    height: from.height,
+                }
+            })?;
+        }
         Ok(Plan {
             resize: self,
             across: taps(
@@ -106,7 +125,7 @@ impl Plan {
 
     fn convolve(&self, view: View) -> Result<Picture> {
         match (&self.across, &self.down) {
-            (Some(across), Some(down)) if self.goes_down_first() => {
+            (Some(across), Some(down)) if self.resize.vertical_first => {
                 passes::horizontal(passes::vertical(view, down)?.view(), across)
             }
             (Some(across), Some(down)) => {
@@ -116,15 +135,5 @@ impl Plan {
             (None, Some(down)) => passes::vertical(view, down),
             (None, None) => Picture::copy(view, Flips::default()),
         }
-    }
-
-    /// Pixels are rounded between the passes, so their order shows in the result.
-    fn goes_down_first(&self) -> bool {
-        let Resize {
-            from, to, tensor, ..
-        } = self.resize;
-        let lost_rows = from.height as isize - to.height as isize;
-        let lost_columns = from.width as isize - to.width as isize;
-        !tensor && lost_rows > 0 && lost_rows > 2 * lost_columns
     }
 }

@@ -112,5 +112,11 @@ fn deep_sum(taps: &Taps, output: usize, input: impl Fn(usize) -> [u8; 2]) -> [u8
     let sum: f64 = terms
         .map(|(at, weight)| f64::from(u16::from_ne_bytes(input(at))) * weight)
         .sum();
-    ((sum + 0.5) as u16).to_ne_bytes()
+    let rounded = (sum + 0.5) as u32;
+    let highest = if taps.wraps_low_byte {
+        0xff00 | rounded & 0xff
+    } else {
+        0xffff
+    };
+    (rounded.min(highest) as u16).to_ne_bytes()
 }

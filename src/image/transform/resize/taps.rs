@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use super::super::op::Filter;
+use super::super::parameters::Filter;
 use crate::error::Result;
 use crate::image::Mode;
 use crate::image::scratch::Scratch;
@@ -30,10 +30,18 @@ pub struct Taps {
     pub stride: usize,
     pub real: Scratch<f64>,
     pub fixed: Scratch<i32>,
+    /// See `Pillow`.
+    pub wraps_low_byte: bool,
 }
 
 impl Taps {
-    pub fn new(axis: Axis, filter: Filter, mode: Mode, tensor: bool) -> Result<Self> {
+    pub fn new(
+        axis: Axis,
+        filter: Filter,
+        mode: Mode,
+        tensor: bool,
+        wraps_low_byte: bool,
+    ) -> Result<Self> {
         let kernel = Kernel::new(axis, filter);
         let mut spans = Scratch::<[u32; 2]>::new(axis.count)?;
         if filter.is_nearest() {
@@ -82,6 +90,7 @@ impl Taps {
             stride,
             real,
             fixed,
+            wraps_low_byte,
         })
     }
 }

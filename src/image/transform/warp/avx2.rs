@@ -12,7 +12,7 @@ use bytemuck::cast;
 use super::Matrix;
 use super::smooth::{Lanes, in_lanes};
 use crate::image::View;
-use crate::image::transform::op::Filter;
+use crate::image::transform::parameters::Filter;
 use crate::image::transform::picture::Picture;
 use crate::image::transform::simd::has_avx2;
 

@@ -9,7 +9,8 @@ mod nearest;
 mod smooth;
 
 use super::alpha::with_premultiplied;
-use super::op::{Affine, Filter};
+use super::operations::Affine;
+use super::parameters::Filter;
 use super::picture::{Picture, check_size, pixel_of};
 use crate::error::Result;
 use crate::image::{Mode, Size, View};
@@ -22,7 +23,7 @@ type Matrix = [[f64; 3]; 2];
 #[derive(Clone, Copy)]
 pub struct Warp {
     matrix: Matrix,
-    size: Size,
+    pub size: Size,
     /// Whole pixels are moved, and nothing is interpolated.
     quarter_turn: bool,
 }
@@ -53,7 +54,7 @@ fn about(linear: [[f64; 2]; 2], center: [f64; 2], shift: [f64; 2]) -> Matrix {
 }
 
 impl Warp {
-    pub fn affine(size: Size, affine: Affine) -> Self {
+    pub fn affine(size: Size, affine: &Affine) -> Self {
         let (turn, [shear_x, shear_y]) =
             (affine.angle.to_radians(), affine.shear.map(f64::to_radians));
         let (sin, cos) = ((turn - shear_y).sin(), (turn - shear_y).cos());

@@ -7,7 +7,7 @@ use std::ops::{Add, Mul, Sub};
 
 use super::Matrix;
 use crate::image::View;
-use crate::image::transform::op::Filter;
+use crate::image::transform::parameters::Filter;
 use crate::image::transform::picture::Picture;
 
 /// A pixel's channels, side by side.

@@ -1,0 +1,196 @@
+//! Crops, resizes, pads, flips and erasing.
+
+use super::Operation;
+use crate::error::{Error, Result};
+use crate::image::transform::canvas::Canvas;
+use crate::image::transform::form::Form;
+use crate::image::transform::parameters::{Border, Color, Filter, Margins, Paint};
+use crate::image::transform::picture::{Flips, check_size};
+use crate::image::{Rect, Size};
+
+operation! {
+    /// Keeps a rectangle that lies inside the image.
+    "crop" => Crop {
+        top: usize,
+        left: usize,
+        height: usize,
+        width: usize,
+    }
+}
+
+impl Crop {
+    pub fn of(top: usize, left: usize, Size { width, height }: Size) -> Self {
+        Self {
+            top,
+            left,
+            height,
+            width,
+        }
+    }
+
+    fn rect(&self) -> Rect {
+        Rect {
+            x: self.left,
+            y: self.top,
+            width: self.width,
+            height: self.height,
+        }
+    }
+
+    fn check_inside(&self, size: Size) -> Result<()> {
+        let Self {
+            top,
+            left,
+            height,
+            width,
+        } = *self;
+        if left.saturating_add(width) <= size.width && top.saturating_add(height) <= size.height {
+            return Ok(());
+        }
+        Err(Error::Value(format!(
+            "a rectangle of size ({height}, {width}) at ({top}, {left}) reaches outside an image \
+             of size ({}, {})",
+            size.height, size.width
+        )))
+    }
+}
+
+impl Operation for Crop {
+    fn form(&self, input: Form) -> Result<Form> {
+        Ok(input)
+    }
+
+    fn size(&self, input: Size) -> Result<Size> {
+        self.check_inside(input)?;
+        check_size(self.rect().size())
+    }
+
+    fn apply(&self, canvas: &mut Canvas) -> Result<()> {
+        canvas.crop(self.rect());
+        Ok(())
+    }
+}
+
+operation! {
+    "resize" => Resize {
+        size: Size,
+        filter: Filter,
+        /// Matters on tensors only: pictures are always antialiased.
+        antialias: bool,
+    }
+}
+
+impl Operation for Resize {
+    fn form(&self, input: Form) -> Result<Form> {
+        input.resized(self.filter, self.antialias)
+    }
+
+    fn size(&self, _: Size) -> Result<Size> {
+        check_size(self.size)
+    }
+
+    fn apply(&self, canvas: &mut Canvas) -> Result<()> {
+        canvas.resize(self.size, self.filter)
+    }
+}
+
+operation! {
+    "pad" => Pad {
+        margins: Margins,
+        fill: Color,
+        border: Border,
+    }
+}
+
+impl Operation for Pad {
+    fn form(&self, input: Form) -> Result<Form> {
+        input.padded(self.border, &self.fill)
+    }
+
+    fn size(&self, input: Size) -> Result<Size> {
+        let [left, top, right, bottom] = self.margins;
+        check_size(Size {
+            width: input.width.saturating_add(left).saturating_add(right),
+            height: input.height.saturating_add(top).saturating_add(bottom),
+        })
+    }
+
+    fn apply(&self, canvas: &mut Canvas) -> Result<()> {
+        canvas.pad(self.margins, self.border, &self.fill)
+    }
+}
+
+operation! {
+    "hflip" => HorizontalFlip {}
+}
+
+impl Operation for HorizontalFlip {
+    fn form(&self, input: Form) -> Result<Form> {
+        Ok(input)
+    }
+
+    fn apply(&self, canvas: &mut Canvas) -> Result<()> {
+        canvas.flip(Flips {
+            horizontal: true,
+            vertical: false,
+        });
+        Ok(())
+    }
+}
+
+operation! {
+    "vflip" => VerticalFlip {}
+}
+
+impl Operation for VerticalFlip {
+    fn form(&self, input: Form) -> Result<Form> {
+        Ok(input)
+    }
+
+    fn apply(&self, canvas: &mut Canvas) -> Result<()> {
+        canvas.flip(Flips {
+            horizontal: false,
+            vertical: true,
+        });
+        Ok(())
+    }
+}
+
+operation! {
+    /// Covers a rectangle that lies inside the image.
+    "erase" => Erase {
+        top: usize,
+        left: usize,
+        height: usize,
+        width: usize,
+        paint: Paint,
+    }
+}
+
+impl Erase {
+    fn part(&self) -> Crop {
+        Crop {
+            top: self.top,
+            left: self.left,
+            height: self.height,
+            width: self.width,
+        }
+    }
+}
+
+impl Operation for Erase {
+    fn form(&self, input: Form) -> Result<Form> {
+        input.erased(match &self.paint {
+            Paint::Solid(color) => Some(color),
+            Paint::Noise(_) => None,
+        })
+    }
+
+    fn size(&self, input: Size) -> Result<Size> {
+        self.part().check_inside(input).map(|()| input)
+    }
+
+    fn apply(&self, canvas: &mut Canvas) -> Result<()> {
+        canvas.cover(self.part().rect(), &self.paint)
+    }
+}

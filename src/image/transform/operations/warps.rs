@@ -1,0 +1,67 @@
+//! Rotations and other affine maps. Angles are in degrees, and a center is (x, y).
+
+use super::Operation;
+use crate::error::Result;
+use crate::image::Size;
+use crate::image::transform::canvas::Canvas;
+use crate::image::transform::form::Form;
+use crate::image::transform::parameters::{Color, Filter};
+use crate::image::transform::warp::Warp;
+
+operation! {
+    "affine" => Affine {
+        angle: f64,
+        translate: [f64; 2],
+        scale: f64,
+        shear: [f64; 2],
+        filter: Filter,
+        fill: Color,
+        center: Option<[f64; 2]>,
+        /// torchvision's v2 works the matrix out in another order, which moves a rare pixel.
+        v2: bool,
+    }
+}
+
+impl Operation for Affine {
+    fn form(&self, input: Form) -> Result<Form> {
+        input.warped(self.filter, &self.fill)
+    }
+
+    fn apply(&self, canvas: &mut Canvas) -> Result<()> {
+        canvas.redraw(|view| Warp::affine(view.size, self).apply(view, self.filter, &self.fill))
+    }
+}
+
+operation! {
+    "rotate" => Rotate {
+        angle: f64,
+        filter: Filter,
+        expand: bool,
+        center: Option<[f64; 2]>,
+        fill: Color,
+    }
+}
+
+impl Rotate {
+    fn warp(&self, size: Size) -> Result<Warp> {
+        Warp::rotation(size, self.angle, self.expand, self.center)
+    }
+}
+
+impl Operation for Rotate {
+    fn form(&self, input: Form) -> Result<Form> {
+        input.warped(self.filter, &self.fill)
+    }
+
+    fn size(&self, input: Size) -> Result<Size> {
+        Ok(if self.expand {
+            self.warp(input)?.size
+        } else {
+            input
+        })
+    }
+
+    fn apply(&self, canvas: &mut Canvas) -> Result<()> {
+        canvas.redraw(|view| self.warp(view.size)?.apply(view, self.filter, &self.fill))
+    }
+}

@@ -13,6 +13,7 @@ mod gil;
 mod ndarray;
 mod pad;
 mod paths;
+mod picture;
 mod queue;
 mod random;
 mod table;
@@ -34,6 +35,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     engine::register(module)?;
     pad::register(module)?;
     paths::register(module)?;
+    picture::register(module)?;
     queue::register(module)?;
     random::register(module)?;
     table::register(module)?;

@@ -11,7 +11,8 @@ use crate::error::{Error, Result, contain_panic};
 use crate::image::transform::{Pipeline, Sink, Step, Steps, record};
 use crate::image::{Mode, Size, View};
 use crate::sample::Stream;
-use values::{parse, to_python};
+pub(super) use values::parse;
+use values::to_python;
 
 #[pyclass(frozen, name = "Pipeline", module = "stoker._core")]
 pub struct PyPipeline(pub Pipeline);

@@ -3,6 +3,7 @@
 //! Pillow is the authority on anything odd: a file that is damaged, or that the native decoders
 //! might read differently, goes to the `Fallback`.
 
+mod held;
 mod jpeg;
 mod orientation;
 mod pixels;
@@ -13,6 +14,7 @@ use std::panic::catch_unwind;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use held::{HeldPicture, SharedBytes};
 pub use jpeg::{SeekIndex, has_simd as jpeg_has_simd};
 
 use super::{Mode, Raster, Rect, Size, Source, View};

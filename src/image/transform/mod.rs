@@ -45,6 +45,7 @@ mod tone;
 mod warp;
 
 pub(super) use color::luma;
+pub use histogram::histogram;
 pub use picture::check_size;
 pub use pillow::Pillow;
 pub use pipeline::{Pipeline, Sink};

@@ -8,6 +8,7 @@ use super::form::Form;
 use super::output::Conversion;
 use super::picture::{check_size, copy_rows};
 use super::pillow::Pillow;
+use super::recording::record;
 use super::steps::{Step, Steps};
 use super::tone::Dtype;
 use crate::error::{Error, Result};
@@ -105,6 +106,21 @@ impl Pipeline {
     pub fn fixed_shape(&self) -> Option<Vec<usize>> {
         let (shape, rank) = self.shape(self.steps.size(None)?);
         Some(shape[..rank].to_vec())
+    }
+
+    /// The shape of the output for an input of this size, or why the steps do not fit it.
+    pub fn shape_for(&self, input: Size) -> Result<Vec<usize>> {
+        let size = match self.steps.size(Some(input)) {
+            Some(size) if !self.is_random() => size,
+            _ => {
+                // Only drawing tells which operation is at fault.
+                let mut unused = Stream::keyed(&[]);
+                record(&self.steps, input, self.input.channels(), &mut unused)?;
+                return Err(Error::Value("the steps must not be random".into()));
+            }
+        };
+        let (shape, rank) = self.shape(size);
+        Ok(shape[..rank].to_vec())
     }
 
     pub fn dtype(&self) -> Dtype {

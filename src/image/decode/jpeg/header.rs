@@ -157,6 +157,13 @@ impl<'a> Header<'a> {
         }
     }
 
+    pub fn is_arithmetic(&self) -> bool {
+        matches!(
+            self.process,
+            marker::ARITHMETIC | marker::PROGRESSIVE_ARITHMETIC
+        )
+    }
+
     pub fn orientation(&self) -> Option<Orientation> {
         (self.exif.len() <= 1).then(|| Orientation::read(self.exif.first().copied(), self.xmp))?
     }

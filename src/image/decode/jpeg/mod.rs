@@ -16,6 +16,7 @@ mod samples;
 mod scan;
 mod segments;
 mod skip;
+mod soundness;
 #[cfg(test)]
 mod tests;
 mod unstuff;
@@ -31,7 +32,7 @@ use super::orientation::Orientation;
 use super::pixels::{Layout, Pixels};
 use crate::error::{Error, Result};
 use crate::image::scratch::Scratch;
-use crate::image::{Rect, Size};
+use crate::image::{Mode, Rect, Size};
 use header::Header;
 use libjpeg::Feed;
 use scan::{Scan, Tables};
@@ -62,6 +63,39 @@ impl<'a> Jpeg<'a> {
         options.check_size(header.size())?;
         let orientation = options.orientation(|| header.orientation());
         Ok(orientation.map(|orientation| (Self { file, header }, orientation)))
+    }
+
+    /// As `open`, with no limits and no regard to the orientation.
+    pub fn parse(file: &'a [u8]) -> Option<Self> {
+        Header::parse(file).map(|header| Self { file, header })
+    }
+
+    /// The mode in which Pillow opens the file, unless that is CMYK.
+    pub fn own_mode(&self) -> Option<Mode> {
+        match self.header.components.len() {
+            1 => Some(Mode::L),
+            3 => Some(Mode::Rgb),
+            _ => None,
+        }
+    }
+
+    /// Whether the markers and tables alone show that Pillow will load the file.
+    pub fn is_sound(&self) -> bool {
+        soundness::is_sound(self.file, &self.header)
+    }
+
+    /// All the pixels, if decoding shows that Pillow will load the file and give the same.
+    pub fn read_to_end(&self) -> Result<Option<Pixels>> {
+        // Pillow feeds libjpeg in pieces. Its arithmetic decoder cannot wait for the next, and
+        // what it makes of a fill byte before a stuffed one depends on where a piece ends.
+        if self.header.is_arithmetic()
+            || memchr::memmem::find(self.header.data, &[0xFF, 0xFF, 0]).is_some()
+            || check_scans(self.file).is_err()
+        {
+            return Ok(None);
+        }
+        let mut pixels = self.canvas(self.size().whole())?;
+        Ok(self.read_by_libjpeg(&mut pixels)?.map(|()| pixels))
     }
 
     pub fn size(&self) -> Size {

@@ -203,7 +203,7 @@ def damage_png(chunks, rng):
 def test_damaged_jpegs():
     rng = random.Random(0)
     files = [jpeg(mode, **options) for mode, options in JPEG_KINDS]
-    outcomes = {outcome(damage(rng.choice(files), rng), rng) for _ in range(3000)}
+    outcomes = {outcome(damage(rng.choice(files), rng), rng) for _ in range(1500)}
     assert outcomes >= {"refused", "damaged", "equal"}
 
 

@@ -3,7 +3,7 @@
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyString};
+use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyString};
 
 use crate::error::{Error, Result};
 use crate::image::transform::{FromValue, Value};
@@ -34,6 +34,8 @@ fn from_python(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Value> {
         number(object)?
     } else if object.is_instance_of::<PyString>() {
         Value::Text(object.extract()?)
+    } else if let Ok(bytes) = object.cast::<PyBytes>() {
+        Value::Bytes(bytes.as_bytes().into())
     } else if let Ok(fields) = object.cast::<PyDict>() {
         let fields = (fields.iter()).map(|(name, item)| Ok((name.extract()?, inner(&item)?)));
         Value::Record(fields.collect::<PyResult<_>>()?)
@@ -66,6 +68,7 @@ pub fn to_python<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyA
         },
         Value::Float(number) => number.into_bound_py_any(py),
         Value::Text(text) => text.into_bound_py_any(py),
+        Value::Bytes(bytes) => Ok(PyBytes::new(py, bytes).into_any()),
         Value::List(items) => (items.iter().map(|item| to_python(py, item)))
             .collect::<PyResult<Vec<_>>>()?
             .into_bound_py_any(py),

@@ -16,7 +16,7 @@ pub fn blend(base: u8, value: u8, factor: f32) -> u8 {
 #[inline(always)]
 pub fn blend_block(bases: &Plane, values: &mut Plane, factor: f32) {
     #[cfg(target_arch = "x86_64")]
-    if factor < 1e6 && super::simd::has_avx2() {
+    if factor.abs() < 1e6 && super::simd::has_avx2() {
         #[allow(unsafe_code)]
         // SAFETY: the processor has AVX2.
         return unsafe { blend_with_avx2(bases, values, factor) };

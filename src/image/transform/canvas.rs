@@ -1,17 +1,21 @@
 //! One picture on its way through a pipeline.
 //!
 //! Work is put off so that later crops can shrink it. What the canvas shows is, in this order:
-//! `region` of the pixels, resized, flipped, converted by the deferred tones, and patched.
+//! `region` of the pixels, mapped, resized, mapped again, padded, transposed, flipped, converted by
+//! the deferred tones, and patched.
 
+use super::color;
 use super::operations::Operation;
-use super::pad;
+use super::pad::{self, Padding};
 use super::parameters::{Border, Filter, Margins, Paint};
 use super::patch::{self, Patch};
 use super::picture::{Flips, Picture, pixel_of};
 use super::pillow::Pillow;
-use super::resize::Resize;
+use super::pixel_map::PixelMap;
+use super::resize::{Bounds, Resize};
 use super::steps::Target;
 use super::tone::Dtype;
+use super::transpose::{transpose, transposed};
 use crate::error::Result;
 use crate::image::{Mode, Rect, Size, Source, View};
 
@@ -25,8 +29,14 @@ pub struct Canvas<'a> {
     unread: Option<&'a mut dyn Source>,
     pixels: Pixels<'a>,
     region: Rect,
+    maps_before_resize: Vec<PixelMap>,
     resize: Option<Resize>,
+    maps: Vec<PixelMap>,
+    padding: Option<Padding>,
+    transposed: bool,
     flips: Flips,
+    /// The mode after the maps.
+    mode: Mode,
     tensor: bool,
     pillow: &'a Pillow,
     /// How many tones are deferred, and the dtype after them if the values are not the pixels' bytes.
@@ -37,13 +47,13 @@ pub struct Canvas<'a> {
 
 impl Target for Canvas<'_> {
     fn size(&self) -> Size {
-        self.resize
-            .map_or(self.region, |resize| resize.window)
-            .size()
+        let inner = self.unpadded_size();
+        let padded = self.padding.map_or(inner, |padding| padding.around(inner));
+        self.turned(padded.whole()).size()
     }
 
     fn channels(&self) -> usize {
-        self.mode().channels()
+        self.mode.channels()
     }
 
     fn apply(&mut self, operation: &dyn Operation) -> Result<()> {
@@ -57,8 +67,13 @@ impl<'a> Canvas<'a> {
         Self {
             pixels: Pixels::Borrowed(View::packed(&[], source.size(), source.mode())),
             region: source.size().whole(),
+            mode: source.mode(),
             unread: Some(source),
+            maps_before_resize: Vec::new(),
             resize: None,
+            maps: Vec::new(),
+            padding: None,
+            transposed: false,
             flips: Flips::default(),
             tensor: false,
             pillow,
@@ -68,16 +83,34 @@ impl<'a> Canvas<'a> {
         }
     }
 
-    fn mode(&self) -> Mode {
+    fn stored_mode(&self) -> Mode {
         match &self.pixels {
             Pixels::Borrowed(view) => view.mode,
             Pixels::Owned(picture) => picture.mode,
         }
     }
 
+    fn unpadded_size(&self) -> Size {
+        (self.resize.map_or(self.region, |resize| resize.window)).size()
+    }
+
+    /// `rect` on the other side of the waiting transpose, if there is one.
+    fn turned(&self, rect: Rect) -> Rect {
+        if self.transposed {
+            transposed(rect)
+        } else {
+            rect
+        }
+    }
+
+    /// Where a `part` of what is shown lies before the transpose and the flips.
+    fn unoriented(&self, part: Rect) -> Rect {
+        self.turned(patch::mirrored(part, self.size(), self.flips))
+    }
+
     pub fn make_tensor(&mut self) {
         self.tensor = true;
-        self.dtype = (self.mode() == Mode::I16).then_some(Dtype::U16);
+        self.dtype = (self.mode == Mode::I16).then_some(Dtype::U16);
     }
 
     /// Counts one of the pipeline's tones as passed. It casts to `dtype`, or keeps the present one.
@@ -94,8 +127,16 @@ impl<'a> Canvas<'a> {
         Ok((self.view(), self.flips, &self.patches))
     }
 
-    pub fn crop(&mut self, part: Rect) {
-        let inner = patch::mirrored(part, self.size(), self.flips);
+    pub fn crop(&mut self, part: Rect) -> Result<()> {
+        let (mut inner, unpadded) = (self.unoriented(part), self.unpadded_size());
+        if let Some(padding) = &mut self.padding {
+            let Some(kept) = padding.crop(unpadded, inner) else {
+                // A region cannot be empty, so a crop of the border alone needs it drawn.
+                self.settle()?;
+                return self.crop(part);
+            };
+            inner = kept;
+        }
         let outer = self
             .resize
             .as_mut()
@@ -106,6 +147,7 @@ impl<'a> Canvas<'a> {
             ..inner
         };
         self.patches.retain_mut(|patch| patch.crop(part));
+        Ok(())
     }
 
     pub fn flip(&mut self, flips: Flips) {
@@ -117,34 +159,116 @@ impl<'a> Canvas<'a> {
         }
     }
 
-    pub fn resize(&mut self, to: Size, filter: Filter) -> Result<()> {
-        let from = self.size();
-        if to != from {
-            // Rounding makes resizing depend on the direction, so a flip cannot wait.
-            if self.resize.is_some() || self.flips != Flips::default() {
-                self.settle_flips()?;
-            }
-            self.resize = Some(Resize {
-                from,
-                to,
-                window: to.whole(),
-                filter,
-                tensor: self.tensor,
-                vertical_first: !self.tensor && self.pillow.resizes_vertically_first(from, to),
-                wraps_low_byte: self.pillow.wraps_low_byte,
-            });
+    /// For pictures only, which have no patches.
+    pub fn transpose(&mut self) {
+        self.transposed = !self.transposed;
+        self.flips = self.flips.transposed();
+    }
+
+    pub fn convert(&mut self, mode: Mode) -> Result<()> {
+        if mode != self.mode {
+            self.defer_map(PixelMap::Convert(mode))?;
+            self.mode = mode;
         }
         Ok(())
     }
 
-    pub fn pad(&mut self, margins: Margins, border: Border, fill: &[f64]) -> Result<()> {
-        let pixel = if border == Border::Constant {
-            pixel_of(fill, self.mode())
-        } else {
-            [0; 4]
+    /// As `edit`, for a `change` that treats each pixel on its own, and so can wait.
+    pub fn map_pixels(&mut self, change: impl Fn(&mut Picture) + 'static) -> Result<()> {
+        self.defer_map(PixelMap::Edit(Box::new(change)))
+    }
+
+    fn defer_map(&mut self, map: PixelMap) -> Result<()> {
+        if let Some(padding) = &mut self.padding {
+            padding.fill = map.of_pixel(padding.fill, self.mode)?;
+        }
+        self.maps.push(map);
+        Ok(())
+    }
+
+    pub fn resize(&mut self, to: Size, filter: Filter) -> Result<()> {
+        let from = self.size();
+        if to == from {
+            return Ok(());
+        }
+        self.defer_resize(to, filter, Resize::whole(from))
+    }
+
+    /// Resizes the part within `bounds`, which lie inside the picture, as Pillow does with a box.
+    // Pillow takes its shortcut on exact comparisons.
+    #[allow(clippy::float_cmp)]
+    pub fn resize_box(&mut self, to: Size, filter: Filter, bounds: Bounds) -> Result<()> {
+        let [[left, right], [top, bottom]] = bounds;
+        let same_size = [right - left, bottom - top] == [to.width as f32, to.height as f32];
+        if !same_size || left.fract() != 0.0 || top.fract() != 0.0 {
+            return self.defer_resize(to, filter, bounds);
+        }
+        // Pillow crops, but RGBA still loses precision on the way to premultiplied alpha and back.
+        let lossy = self.mode == Mode::Rgba && !filter.is_nearest() && to != self.size();
+        self.crop(Rect {
+            x: left as usize,
+            y: top as usize,
+            ..to.whole()
+        })?;
+        if lossy {
+            self.defer_resize(to, filter, Resize::whole(to))?;
+        }
+        Ok(())
+    }
+
+    fn defer_resize(&mut self, to: Size, filter: Filter, bounds: Bounds) -> Result<()> {
+        let from = self.size();
+        // Rounding makes resizing depend on the direction, so a flip or a transpose cannot wait.
+        let oriented = self.transposed || self.flips != Flips::default();
+        if oriented || self.resize.is_some() || self.padding.is_some() {
+            self.settle_flips()?;
+        }
+        // Three equal channels resize as one does, so gray can become RGB afterwards.
+        let from_gray = match &self.maps[..] {
+            [PixelMap::Convert(Mode::Rgb)] => self.stored_mode() == Mode::L,
+            maps => matches!(
+                maps,
+                [.., PixelMap::Convert(Mode::L), PixelMap::Convert(Mode::Rgb)]
+            ),
         };
-        self.redraw(|view| pad::pad(view, margins, border, pixel))?;
-        if self.dtype.is_some() && border == Border::Constant {
+        let early = self.maps.len() - usize::from(from_gray);
+        self.maps_before_resize.extend(self.maps.drain(..early));
+        self.resize = Some(Resize {
+            from,
+            bounds,
+            to,
+            window: to.whole(),
+            filter,
+            tensor: self.tensor,
+            vertical_first: !self.tensor && self.pillow.resizes_vertically_first(from, to),
+            wraps_low_byte: self.pillow.wraps_low_byte,
+        });
+        Ok(())
+    }
+
+    pub fn pad(&mut self, margins: Margins, border: Border, fill: &[f64]) -> Result<()> {
+        if border != Border::Constant {
+            return self.redraw(|view| pad::pad(view, margins, border, [0; 4]));
+        }
+        if self.padding.is_some() {
+            self.settle()?;
+        }
+        let mut unoriented = margins;
+        if self.flips.horizontal {
+            unoriented.swap(0, 2);
+        }
+        if self.flips.vertical {
+            unoriented.swap(1, 3);
+        }
+        if self.transposed {
+            unoriented.swap(0, 1);
+            unoriented.swap(2, 3);
+        }
+        self.padding = Some(Padding {
+            margins: unoriented,
+            fill: pixel_of(fill, self.mode),
+        });
+        if self.dtype.is_some() {
             for patch in &mut self.patches {
                 patch.part.x += margins[0];
                 patch.part.y += margins[1];
@@ -200,15 +324,56 @@ impl<'a> Canvas<'a> {
         Ok(())
     }
 
-    /// Reads and resizes, so that `view` shows all but the flips.
+    /// Does the waiting work, so that `view` shows all but the flips.
     fn settle(&mut self) -> Result<()> {
-        let Some(resize) = self.resize.take() else {
-            return self.fetch(self.region.size().whole());
-        };
-        let plan = resize.plan(self.mode(), &mut self.flips)?;
-        self.fetch(plan.needed())?;
-        self.replace(plan.run(self.view())?);
+        if let Some(resize) = self.resize.take() {
+            // The resize can take over only flips that come straight after it.
+            let next = !self.transposed && self.padding.is_none();
+            let flips = if next {
+                &mut self.flips
+            } else {
+                &mut Flips::default()
+            };
+            let plan = resize.plan(self.mode, flips)?;
+            self.fetch(plan.needed())?;
+            let maps = std::mem::take(&mut self.maps_before_resize);
+            self.run_maps(maps)?;
+            self.replace(plan.run(self.view())?);
+        } else {
+            self.fetch(self.region.size().whole())?;
+        }
+        let maps = std::mem::take(&mut self.maps);
+        self.run_maps(maps)?;
+        if let Some(Padding { margins, fill }) = self.padding.take()
+            && margins != [0; 4]
+        {
+            self.replace(pad::pad(self.view(), margins, Border::Constant, fill)?);
+        }
+        if std::mem::take(&mut self.transposed) {
+            self.replace(transpose(self.view())?);
+        }
         Ok(())
+    }
+
+    fn run_maps(&mut self, maps: Vec<PixelMap>) -> Result<()> {
+        for map in maps {
+            match map {
+                PixelMap::Convert(mode) => self.replace(color::convert(self.view(), mode)?),
+                PixelMap::Edit(change) => change(self.writable()?),
+            }
+        }
+        Ok(())
+    }
+
+    /// The region as a picture of its own.
+    fn writable(&mut self) -> Result<&mut Picture> {
+        if !matches!(&self.pixels, Pixels::Owned(picture) if picture.size.whole() == self.region) {
+            self.replace(Picture::copy(self.view(), Flips::default())?);
+        }
+        match &mut self.pixels {
+            Pixels::Owned(picture) => Ok(picture),
+            Pixels::Borrowed(_) => unreachable!("borrowed pixels were just copied"),
+        }
     }
 
     fn settle_flips(&mut self) -> Result<()> {
@@ -230,13 +395,6 @@ impl<'a> Canvas<'a> {
     /// Changes the pixels in place. Flips may still be waiting, so position must not matter.
     pub fn edit(&mut self, change: impl FnOnce(&mut Picture)) -> Result<()> {
         self.settle()?;
-        if !matches!(&self.pixels, Pixels::Owned(picture) if picture.size.whole() == self.region) {
-            self.replace(Picture::copy(self.view(), Flips::default())?);
-        }
-        match &mut self.pixels {
-            Pixels::Owned(picture) => change(picture),
-            Pixels::Borrowed(_) => unreachable!("borrowed pixels were just copied"),
-        }
-        Ok(())
+        self.writable().map(change)
     }
 }

@@ -4,7 +4,7 @@
 #![allow(clippy::inline_always)]
 
 use super::blend::{blend, blend_block};
-use super::picture::{Flips, Picture};
+use super::picture::Picture;
 use super::simd::vectorised;
 use crate::error::Result;
 use crate::image::{Mode, View};
@@ -116,25 +116,53 @@ fn luma_row(row: &[u8], mode: Mode, out: &mut [u8]) {
     );
 }
 
-pub fn grayscale(view: View, channels: usize) -> Result<Picture> {
-    if channels == 3 && view.mode == Mode::Rgb {
-        let mut picture = Picture::copy(view, Flips::default())?;
-        map_planes(
-            &mut picture,
+/// Pillow's `convert` among L, RGB and RGBA. Alpha is dropped without blending, or added as opaque.
+pub fn convert(view: View, mode: Mode) -> Result<Picture> {
+    #[inline(always)]
+    fn map_row<const FROM: usize, const TO: usize>(
+        row: &[u8],
+        out: &mut [u8],
+        map: impl Fn([u8; FROM]) -> [u8; TO],
+    ) {
+        for (out, &pixel) in out.as_chunks_mut().0.iter_mut().zip(row.as_chunks().0) {
+            for (out, value) in <&mut [u8; TO]>::into_iter(out).zip(map(pixel)) {
+                *out = value;
+            }
+        }
+    }
+
+    let mut picture = Picture::new(view.size, mode)?;
+    for (y, out) in picture.rows_mut().enumerate() {
+        let row = view.row(y);
+        vectorised(
             #[inline(always)]
-            |planes| map_colors(planes, |color| [luma(color); 3]),
+            || match (view.mode, mode) {
+                (_, Mode::L) => luma_row(row, view.mode, out),
+                (Mode::L, Mode::Rgb) => map_row(row, out, |[gray]| [gray; 3]),
+                (Mode::L, Mode::Rgba) => map_row(row, out, |[gray]| [gray, gray, gray, 255]),
+                (Mode::Rgb, Mode::Rgba) => map_row(row, out, |[r, g, b]| [r, g, b, 255]),
+                (Mode::Rgba, Mode::Rgb) => map_row(row, out, |[r, g, b, _]| [r, g, b]),
+                _ => out.copy_from_slice(row),
+            },
         );
-        return Ok(picture);
     }
-    let mut gray = Picture::new(view.size, Mode::L)?;
-    (gray.rows_mut().enumerate()).for_each(|(y, out)| luma_row(view.row(y), view.mode, out));
-    if channels == 1 {
-        return Ok(gray);
-    }
-    let mut picture = Picture::new(view.size, Mode::Rgb)?;
-    (picture.data.as_chunks_mut().0.iter_mut().zip(&*gray.data))
-        .for_each(|(out, &value)| *out = [value; 3]);
     Ok(picture)
+}
+
+/// Replaces each value with its entry in its channel's 256 of `tables`.
+pub fn look_up(picture: &mut Picture, tables: &[u8]) {
+    fn look_up_rows<const N: usize>(picture: &mut Picture, tables: &[u8]) {
+        let tables = &tables.as_chunks::<256>().0[..N];
+        for row in picture.rows_mut() {
+            for pixel in row.as_chunks_mut::<N>().0 {
+                for (value, table) in pixel.iter_mut().zip(tables) {
+                    *value = table[usize::from(*value)];
+                }
+            }
+        }
+    }
+
+    for_pixel_bytes!(picture.mode, look_up_rows(picture, tables));
 }
 
 pub fn brightness(picture: &mut Picture, factor: f32) {

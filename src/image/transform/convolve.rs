@@ -7,13 +7,15 @@ use super::blend::blend;
 use super::pad::inside;
 use super::parameters::Border;
 use super::picture::{Flips, Picture};
-use super::simd::{rounded, vectorised};
+use super::simd::{rounded, truncated_byte, vectorised};
 use crate::error::Result;
 use crate::image::scratch::Scratch;
 use crate::image::{Size, View};
 
-/// Blends an L or RGB picture with its 3×3 smoothing. The outermost pixels stay as they are.
-pub fn sharpness(view: View, factor: f32) -> Result<Picture> {
+/// Has `filter_row` make each row from nine: itself and its neighbours, shifted by a pixel each
+/// way, from the top left on. The outermost pixels stay as they are.
+#[inline(always)]
+fn map_interior(view: View, filter_row: impl Fn([&[u8]; 9], &mut [u8])) -> Result<Picture> {
     let mut picture = Picture::copy(view, Flips::default())?;
     if view.size.width < 3 {
         return Ok(picture);
@@ -30,10 +32,42 @@ pub fn sharpness(view: View, factor: f32) -> Result<Picture> {
             std::array::from_fn(|at| &view.row(y + at / 3 - 1)[at % 3 * step..]);
         vectorised(
             #[inline(always)]
-            || sharpen_row(around, factor, &mut out[step..][..len]),
+            || filter_row(around, &mut out[step..][..len]),
         );
     }
     Ok(picture)
+}
+
+/// Pillow's 3×3 filter. The order of the sums shows in the result.
+pub fn filter_3x3(view: View, kernel: [f32; 9], offset: f32) -> Result<Picture> {
+    map_interior(
+        view,
+        #[inline(always)]
+        |around, out| filter_row(around, kernel, offset + 0.5, out),
+    )
+}
+
+#[inline(always)]
+fn filter_row(around: [&[u8]; 9], kernel: [f32; 9], start: f32, out: &mut [u8]) {
+    assert!(around.iter().all(|row| row.len() >= out.len()));
+    for (x, out) in out.iter_mut().enumerate() {
+        let mut sum = start;
+        for row in [0, 3, 6] {
+            let term =
+                |column: usize| f32::from(around[6 - row + column][x]) * kernel[row + column];
+            sum += term(0) + term(1) + term(2);
+        }
+        *out = truncated_byte(sum);
+    }
+}
+
+/// Blends an L or RGB picture with its 3×3 smoothing.
+pub fn sharpness(view: View, factor: f32) -> Result<Picture> {
+    map_interior(
+        view,
+        #[inline(always)]
+        |around, out| sharpen_row(around, factor, out),
+    )
 }
 
 #[inline(always)]

@@ -8,10 +8,14 @@ use crate::error::{Error, Result};
 use crate::image::Mode;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+// The flags are independent facts, not the states of one machine.
+#[allow(clippy::struct_excessive_bools)]
 pub struct Form {
     pub mode: Mode,
     pub dtype: Dtype,
     pub tensor: bool,
+    /// The tensor is written HWC, and not CHW.
+    pub interleaved: bool,
     /// The values are no longer the pixels' bytes: a conversion waits for the final pass.
     pub toned: bool,
     /// Some values are not in the pixels at all, but in patches.
@@ -32,6 +36,7 @@ impl Form {
             mode,
             dtype: Dtype::of(mode),
             tensor: false,
+            interleaved: false,
             toned: false,
             patched: false,
         }
@@ -80,6 +85,10 @@ impl Form {
             )?;
             return Ok(self);
         }
+        require(
+            !(self.interleaved && self.toned),
+            "an interleaved tensor cannot be padded or erased after a cast",
+        )?;
         self.check_channels("the fill", fill)?;
         let fits = |value: &f64| (0.0..=255.0).contains(value);
         require(

@@ -21,6 +21,7 @@ mod value;
 
 mod alpha;
 mod blend;
+mod box_blur;
 mod canvas;
 mod color;
 mod convolve;
@@ -35,6 +36,7 @@ mod patch;
 mod picture;
 mod pillow;
 mod pipeline;
+mod pixel_map;
 mod recording;
 mod resize;
 mod simd;
@@ -42,6 +44,7 @@ mod steps;
 #[cfg(test)]
 mod tests;
 mod tone;
+mod transpose;
 mod warp;
 
 pub(super) use color::luma;

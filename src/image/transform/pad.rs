@@ -100,3 +100,45 @@ pub fn frame(size: Size, [left, top, right, bottom]: Margins) -> [Rect; 4] {
         },
     ]
 }
+
+/// A border of one colour that is not drawn yet.
+#[derive(Clone, Copy)]
+pub struct Padding {
+    pub margins: Margins,
+    pub fill: [u8; 4],
+}
+
+impl Padding {
+    pub fn around(self, inner: Size) -> Size {
+        let [left, top, right, bottom] = self.margins;
+        Size {
+            width: left + inner.width + right,
+            height: top + inner.height + bottom,
+        }
+    }
+
+    /// Follows a crop to `part` of the padded picture, and returns what that keeps of the `inner`
+    /// one. If it keeps nothing, the padding stays as it is.
+    pub fn crop(&mut self, inner: Size, part: Rect) -> Option<Rect> {
+        let clip = |start: usize, len: usize, margin: usize, span: usize| {
+            let (first, end) = (start.max(margin), (start + len).min(margin + span));
+            (first < end).then(|| {
+                [
+                    first - margin,
+                    end - first,
+                    first - start,
+                    start + len - end,
+                ]
+            })
+        };
+        let [x, width, left, right] = clip(part.x, part.width, self.margins[0], inner.width)?;
+        let [y, height, top, bottom] = clip(part.y, part.height, self.margins[1], inner.height)?;
+        self.margins = [left, top, right, bottom];
+        Some(Rect {
+            x,
+            y,
+            width,
+            height,
+        })
+    }
+}

@@ -28,6 +28,14 @@ pub struct Flips {
 }
 
 impl Flips {
+    /// The same flips, seen from the other side of a transpose.
+    pub fn transposed(self) -> Self {
+        Self {
+            horizontal: self.vertical,
+            vertical: self.horizontal,
+        }
+    }
+
     /// The row of `view` that is shown at `y`.
     #[inline]
     pub fn row<'a>(self, view: &View<'a>, y: usize) -> &'a [u8] {

@@ -82,7 +82,7 @@ impl Pipeline {
         let (view, flips, patches) = canvas.finish()?;
         let (shape, rank) = self.shape(view.size);
         let slot = sink.slot(&shape[..rank])?;
-        if self.output.tensor {
+        if self.output.toned || (self.output.tensor && !self.output.interleaved) {
             self.conversion.write(view, flips, slot);
             for patch in patches {
                 patch.write(&self.conversion, view.size, slot);
@@ -93,12 +93,12 @@ impl Pipeline {
         Ok(())
     }
 
-    /// CHW for a tensor, and for a picture what NumPy makes of it, with the number of axes.
+    /// CHW or HWC for a tensor, and for a picture what NumPy makes of it, with the number of axes.
     fn shape(&self, Size { width, height }: Size) -> ([usize; 3], usize) {
         match (self.output.tensor, self.output.mode.channels()) {
-            (true, channels) => ([channels, height, width], 3),
+            (true, channels) if !self.output.interleaved => ([channels, height, width], 3),
             (false, 1) => ([height, width, 1], 2),
-            (false, channels) => ([height, width, channels], 3),
+            (_, channels) => ([height, width, channels], 3),
         }
     }
 

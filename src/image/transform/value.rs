@@ -1,7 +1,9 @@
 //! Plain values: the form in which steps and operations enter and leave the core.
 
+use std::sync::Arc;
+
 use crate::error::{Error, Result};
-use crate::image::Size;
+use crate::image::{Mode, Size};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
@@ -10,6 +12,7 @@ pub enum Value {
     Int(i128),
     Float(f64),
     Text(String),
+    Bytes(Arc<[u8]>),
     List(Vec<Value>),
     Record(Vec<(String, Value)>),
 }
@@ -40,6 +43,7 @@ impl Value {
             Self::Int(value) => value.to_string(),
             Self::Float(value) => format!("{value:?}"),
             Self::Text(text) => format!("{text:?}"),
+            Self::Bytes(_) => "bytes".into(),
             Self::List(items) => format!("a sequence of {}", items.len()),
             Self::Record(_) => "a dict".into(),
         };
@@ -143,6 +147,36 @@ impl<T: ToValue> ToValue for [T] {
 impl<T: ToValue, const N: usize> ToValue for [T; N] {
     fn to_value(&self) -> Value {
         self[..].to_value()
+    }
+}
+
+impl FromValue for Arc<[u8]> {
+    fn from_value(value: &Value) -> Result<Self> {
+        match value {
+            Value::Bytes(bytes) => Ok(Arc::clone(bytes)),
+            _ => Err(value.mismatch("bytes")),
+        }
+    }
+}
+
+impl ToValue for Arc<[u8]> {
+    fn to_value(&self) -> Value {
+        Value::Bytes(Arc::clone(self))
+    }
+}
+
+impl FromValue for Mode {
+    fn from_value(value: &Value) -> Result<Self> {
+        match value {
+            Value::Text(name) => Self::parse(name),
+            _ => Err(value.mismatch("the name of a mode")),
+        }
+    }
+}
+
+impl ToValue for Mode {
+    fn to_value(&self) -> Value {
+        Value::Text(self.name().into())
     }
 }
 

@@ -1,12 +1,14 @@
-//! Changes of colour and sharpness.
+//! Changes of colour.
+
+use std::sync::Arc;
 
 use super::Operation;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::image::Mode;
 use crate::image::Mode::{L, Rgb, Rgba};
-use crate::image::Size;
 use crate::image::transform::canvas::Canvas;
 use crate::image::transform::form::{Form, require};
-use crate::image::transform::{color, convolve, histogram, hue};
+use crate::image::transform::{color, histogram, hue};
 
 operation! {
     "rgb_to_grayscale" => Grayscale {
@@ -29,7 +31,54 @@ impl Operation for Grayscale {
     }
 
     fn apply(&self, canvas: &mut Canvas) -> Result<()> {
-        canvas.redraw(|view| color::grayscale(view, self.channels))
+        canvas.convert(L)?;
+        canvas.convert(if self.channels == 1 { L } else { Rgb })
+    }
+}
+
+operation! {
+    /// Pillow's `convert`.
+    "convert" => Convert {
+        mode: Mode,
+    }
+}
+
+impl Operation for Convert {
+    fn form(&self, input: Form) -> Result<Form> {
+        input.picture_in(&[L, Rgb, Rgba])?;
+        Form::picture(self.mode).picture_in(&[L, Rgb, Rgba])
+    }
+
+    fn channels(&self, _: usize) -> usize {
+        self.mode.channels()
+    }
+
+    fn apply(&self, canvas: &mut Canvas) -> Result<()> {
+        canvas.convert(self.mode)
+    }
+}
+
+operation! {
+    /// Pillow's `point`.
+    "point" => Point {
+        /// 256 entries for each channel, channel after channel.
+        table: Arc<[u8]>,
+    }
+}
+
+impl Operation for Point {
+    fn form(&self, input: Form) -> Result<Form> {
+        let (found, needed) = (self.table.len(), 256 * input.mode.channels());
+        require(
+            found == needed,
+            format_args!("the table has {found} entries, and needs {needed}"),
+        )?;
+        input.picture_in(&[L, Rgb, Rgba])
+    }
+
+    fn apply(&self, canvas: &mut Canvas) -> Result<()> {
+        let table = Arc::clone(&self.table);
+        canvas.map_pixels(move |picture| color::look_up(picture, &table))
     }
 }
 
@@ -45,7 +94,8 @@ impl Operation for Brightness {
     }
 
     fn apply(&self, canvas: &mut Canvas) -> Result<()> {
-        canvas.edit(|picture| color::brightness(picture, self.factor as f32))
+        let factor = self.factor as f32;
+        canvas.map_pixels(move |picture| color::brightness(picture, factor))
     }
 }
 
@@ -77,7 +127,8 @@ impl Operation for Saturation {
     }
 
     fn apply(&self, canvas: &mut Canvas) -> Result<()> {
-        canvas.edit(|picture| color::saturation(picture, self.factor as f32))
+        let factor = self.factor as f32;
+        canvas.map_pixels(move |picture| color::saturation(picture, factor))
     }
 }
 
@@ -90,27 +141,16 @@ operation! {
 
 impl Operation for Hue {
     fn form(&self, input: Form) -> Result<Form> {
+        require(
+            self.turn.abs() <= 0.5,
+            "the hue factor is not between -0.5 and 0.5",
+        )?;
         input.picture_in(&[L, Rgb, Rgba])
     }
 
     fn apply(&self, canvas: &mut Canvas) -> Result<()> {
-        canvas.edit(|picture| hue::shift(picture, self.turn))
-    }
-}
-
-operation! {
-    "adjust_sharpness" => Sharpness {
-        factor: f64,
-    }
-}
-
-impl Operation for Sharpness {
-    fn form(&self, input: Form) -> Result<Form> {
-        input.picture_in(&[L, Rgb])
-    }
-
-    fn apply(&self, canvas: &mut Canvas) -> Result<()> {
-        canvas.redraw(|view| convolve::sharpness(view, self.factor as f32))
+        let turn = self.turn;
+        canvas.map_pixels(move |picture| hue::shift(picture, turn))
     }
 }
 
@@ -127,7 +167,8 @@ impl Operation for Posterize {
     }
 
     fn apply(&self, canvas: &mut Canvas) -> Result<()> {
-        canvas.edit(|picture| color::posterize(picture, self.bits))
+        let bits = self.bits;
+        canvas.map_pixels(move |picture| color::posterize(picture, bits))
     }
 }
 
@@ -147,7 +188,8 @@ impl Operation for Solarize {
         if self.threshold > 255.0 {
             return Ok(());
         }
-        canvas.edit(|picture| color::solarize(picture, self.threshold))
+        let threshold = self.threshold;
+        canvas.map_pixels(move |picture| color::solarize(picture, threshold))
     }
 }
 
@@ -176,45 +218,5 @@ impl Operation for Equalize {
 
     fn apply(&self, canvas: &mut Canvas) -> Result<()> {
         canvas.edit(histogram::equalize)
-    }
-}
-
-operation! {
-    "gaussian_blur" => Blur {
-        /// Width and height.
-        kernel: [usize; 2],
-        sigma: f64,
-    }
-}
-
-impl Blur {
-    pub fn check(&self) -> Result<()> {
-        require(
-            self.kernel.iter().all(|side| side % 2 == 1) && self.sigma > 0.0,
-            "kernel_size must be odd, and sigma positive",
-        )
-    }
-}
-
-impl Operation for Blur {
-    fn form(&self, input: Form) -> Result<Form> {
-        self.check()?;
-        input.picture_in(&[L, Rgb, Rgba])
-    }
-
-    fn size(&self, input: Size) -> Result<Size> {
-        let [width, height] = self.kernel;
-        if width / 2 < input.width && height / 2 < input.height {
-            return Ok(input);
-        }
-        Err(Error::Value(format!(
-            "kernel_size ({width}, {height}) is too large for an image of height {} and width {}",
-            input.height, input.width
-        )))
-    }
-
-    fn apply(&self, canvas: &mut Canvas) -> Result<()> {
-        let [width, height] = self.kernel;
-        canvas.redraw(|view| convolve::blur(view, Size { width, height }, self.sigma))
     }
 }

@@ -32,6 +32,24 @@ impl Operation for ToTensor {
 }
 
 operation! {
+    /// As `ToTensor`, but the output is HWC.
+    "to_tensor_interleaved" => ToTensorInterleaved {}
+}
+
+impl Operation for ToTensorInterleaved {
+    fn form(&self, input: Form) -> Result<Form> {
+        Ok(Form {
+            interleaved: true,
+            ..ToTensor {}.form(input)?
+        })
+    }
+
+    fn apply(&self, canvas: &mut Canvas) -> Result<()> {
+        ToTensor {}.apply(canvas)
+    }
+}
+
+operation! {
     "cast" => Cast {
         dtype: Dtype,
         scaling: Scaling,

@@ -1,11 +1,14 @@
-//! Crops, resizes, pads, flips and erasing.
+//! Crops, resizes, pads, flips, transposes and erasing.
 
 use super::Operation;
 use crate::error::{Error, Result};
+use crate::image::Mode::{I16, L, Rgb, Rgba};
 use crate::image::transform::canvas::Canvas;
-use crate::image::transform::form::Form;
+use crate::image::transform::form::{Form, require};
 use crate::image::transform::parameters::{Border, Color, Filter, Margins, Paint};
 use crate::image::transform::picture::{Flips, check_size};
+use crate::image::transform::resize::Bounds;
+use crate::image::transform::transpose::transposed;
 use crate::image::{Rect, Size};
 
 operation! {
@@ -66,8 +69,7 @@ impl Operation for Crop {
     }
 
     fn apply(&self, canvas: &mut Canvas) -> Result<()> {
-        canvas.crop(self.rect());
-        Ok(())
+        canvas.crop(self.rect())
     }
 }
 
@@ -91,6 +93,50 @@ impl Operation for Resize {
 
     fn apply(&self, canvas: &mut Canvas) -> Result<()> {
         canvas.resize(self.size, self.filter)
+    }
+}
+
+operation! {
+    /// Pillow's `resize` with a box.
+    "resize_box" => ResizeBox {
+        size: Size,
+        filter: Filter,
+        /// Left, top, right and bottom.
+        edges: [f64; 4],
+    }
+}
+
+impl ResizeBox {
+    /// Pillow rounds the box to single precision first.
+    fn bounds(&self) -> Bounds {
+        let [left, top, right, bottom] = self.edges.map(|edge| edge as f32);
+        [[left, right], [top, bottom]]
+    }
+}
+
+impl Operation for ResizeBox {
+    fn form(&self, input: Form) -> Result<Form> {
+        require(
+            (self.bounds().iter()).all(|&[start, end]| 0.0 <= start && start < end),
+            "the box must not be empty or start below zero",
+        )?;
+        input.picture_in(&[L, Rgb, Rgba])
+    }
+
+    fn size(&self, Size { width, height }: Size) -> Result<Size> {
+        let [[_, right], [_, bottom]] = self.bounds();
+        require(
+            right <= width as f32 && bottom <= height as f32,
+            format_args!(
+                "the box {:?} reaches outside an image of size ({height}, {width})",
+                self.edges
+            ),
+        )?;
+        check_size(self.size)
+    }
+
+    fn apply(&self, canvas: &mut Canvas) -> Result<()> {
+        canvas.resize_box(self.size, self.filter, self.bounds())
     }
 }
 
@@ -152,6 +198,26 @@ impl Operation for VerticalFlip {
             horizontal: false,
             vertical: true,
         });
+        Ok(())
+    }
+}
+
+operation! {
+    /// Swaps the axes, as Pillow's `TRANSPOSE` does.
+    "transpose" => Transpose {}
+}
+
+impl Operation for Transpose {
+    fn form(&self, input: Form) -> Result<Form> {
+        input.picture_in(&[L, Rgb, Rgba, I16])
+    }
+
+    fn size(&self, input: Size) -> Result<Size> {
+        Ok(transposed(input.whole()).size())
+    }
+
+    fn apply(&self, canvas: &mut Canvas) -> Result<()> {
+        canvas.transpose();
         Ok(())
     }
 }

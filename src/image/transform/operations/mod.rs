@@ -1,11 +1,12 @@
 //! Operations: changes to one image whose parameters are all fixed.
 //!
 //! Steps draw them, and Python may also list them itself. Each has the name and the leading
-//! arguments of the function of torchvision that does the same. To add one, declare it with
-//! `operation!`, implement `Operation`, and name it in `parse`.
+//! arguments of the function of torchvision that does the same, unless it names a call of Pillow's.
+//! To add one, declare it with `operation!`, implement `Operation`, and name it in `parse`.
 
 mod color;
 mod conversion;
+mod filters;
 mod geometry;
 mod warps;
 
@@ -13,6 +14,7 @@ use std::fmt::Debug;
 
 pub use color::*;
 pub use conversion::*;
+pub use filters::*;
 pub use geometry::*;
 pub use warps::*;
 
@@ -59,24 +61,33 @@ pub fn parse(name: &str, arguments: &[Value]) -> Result<Box<dyn Operation>> {
         Affine,
         AutoContrast,
         Blur,
+        BoxBlur,
         Brightness,
         Cast,
         Contrast,
+        Convert,
         Crop,
         Equalize,
         Erase,
+        Filter3x3,
         Grayscale,
         HorizontalFlip,
         Hue,
         Normalize,
         Pad,
+        PillowGaussianBlur,
+        Point,
         Posterize,
         Resize,
+        ResizeBox,
         Rotate,
         Saturation,
         Sharpness,
         Solarize,
         ToTensor,
+        ToTensorInterleaved,
+        TransformAffine,
+        Transpose,
         VerticalFlip,
     }
 }

@@ -2,10 +2,12 @@
 
 use super::Operation;
 use crate::error::Result;
+use crate::image::Mode::{L, Rgb, Rgba};
 use crate::image::Size;
 use crate::image::transform::canvas::Canvas;
-use crate::image::transform::form::Form;
+use crate::image::transform::form::{Form, require};
 use crate::image::transform::parameters::{Color, Filter};
+use crate::image::transform::picture::check_size;
 use crate::image::transform::warp::Warp;
 
 operation! {
@@ -63,5 +65,36 @@ impl Operation for Rotate {
 
     fn apply(&self, canvas: &mut Canvas) -> Result<()> {
         canvas.redraw(|view| self.warp(view.size)?.apply(view, self.filter, &self.fill))
+    }
+}
+
+operation! {
+    /// Pillow's `transform` with `AFFINE`.
+    "transform_affine" => TransformAffine {
+        size: Size,
+        /// The output at (x, y) is the input at (a x + b y + c, d x + e y + f).
+        coefficients: [f64; 6],
+        filter: Filter,
+        fill: Color,
+    }
+}
+
+impl Operation for TransformAffine {
+    fn form(&self, input: Form) -> Result<Form> {
+        // Larger numbers could add up to NaN, for which Pillow's result is undefined.
+        require(
+            self.coefficients.iter().all(|number| number.abs() <= 1e100),
+            "the coefficients must be numbers from -1e100 to 1e100",
+        )?;
+        (input.picture_in(&[L, Rgb, Rgba])?).warped(self.filter, &self.fill)
+    }
+
+    fn size(&self, _: Size) -> Result<Size> {
+        check_size(self.size)
+    }
+
+    fn apply(&self, canvas: &mut Canvas) -> Result<()> {
+        let warp = Warp::new(self.size, self.coefficients);
+        canvas.redraw(|view| warp.apply(view, self.filter, &self.fill))
     }
 }

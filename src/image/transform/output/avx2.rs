@@ -69,19 +69,34 @@ impl Line {
         let times = |value: f32, [high, low]: [f32; 2]| value.mul_add(high, value * low);
         times(times(value, self.scale) - self.mean, self.gain)
     }
+}
+
+/// A `Line` for each lane of a vector.
+#[derive(Clone, Copy)]
+struct Lines {
+    scale: [__m256; 2],
+    mean: __m256,
+    gain: [__m256; 2],
+}
+
+impl Lines {
+    fn new(lines: [Line; 8]) -> Self {
+        let lanes = |part: fn(Line) -> f32| bytemuck::cast(lines.map(part));
+        Self {
+            scale: [lanes(|line| line.scale[0]), lanes(|line| line.scale[1])],
+            mean: lanes(|line| line.mean),
+            gain: [lanes(|line| line.gain[0]), lanes(|line| line.gain[1])],
+        }
+    }
 
     #[inline]
     #[target_feature(enable = "avx2,fma")]
-    fn at_each(self, values: __m256i) -> __m256 {
-        let times = |values, [high, low]: [f32; 2]| {
-            _mm256_fmadd_ps(
-                values,
-                _mm256_set1_ps(high),
-                _mm256_mul_ps(values, _mm256_set1_ps(low)),
-            )
+    fn at_each(&self, values: __m256i) -> __m256 {
+        let times = |values, [high, low]: [__m256; 2]| {
+            _mm256_fmadd_ps(values, high, _mm256_mul_ps(values, low))
         };
         let scaled = times(_mm256_cvtepi32_ps(values), self.scale);
-        times(_mm256_sub_ps(scaled, _mm256_set1_ps(self.mean)), self.gain)
+        times(_mm256_sub_ps(scaled, self.mean), self.gain)
     }
 }
 
@@ -103,46 +118,48 @@ impl Formula {
     }
 
     /// Writes the tensor and returns true, unless this code does not apply.
-    pub fn write(&self, view: View, flips: Flips, out: &mut [u8]) -> bool {
+    pub fn write(&self, view: View, flips: Flips, interleaved: bool, out: &mut [u8]) -> bool {
         if !has_avx2() || view.size.width < 8 {
             return false;
         }
         let streamed = out.len() >= STREAMED_BYTES
             && view.size.width.is_multiple_of(8)
             && out.as_ptr().addr().is_multiple_of(16);
-        let planes = out.chunks_exact_mut(view.size.area() * self.dtype.size());
-        for (channel, (out, &line)) in planes.zip(&self.lines).enumerate() {
-            // SAFETY: the features are there, and the width and the alignment were checked.
-            unsafe {
-                match self.dtype {
-                    Dtype::U8 => write_plane::<BYTES>(view, flips, channel, line, out),
-                    Dtype::F16 => write_plane::<HALVES>(view, flips, channel, line, out),
-                    _ if streamed => {
-                        write_plane::<STREAMED_SINGLES>(view, flips, channel, line, out);
-                    }
-                    _ => write_plane::<SINGLES>(view, flips, channel, line, out),
-                }
+        // SAFETY: the features are there, and the width and the alignment were checked.
+        unsafe {
+            match self.dtype {
+                Dtype::U8 => self.write_as::<BYTES>(view, flips, interleaved, out),
+                Dtype::F16 => self.write_as::<HALVES>(view, flips, interleaved, out),
+                _ if streamed => self.write_as::<STREAMED_SINGLES>(view, flips, interleaved, out),
+                _ => self.write_as::<SINGLES>(view, flips, interleaved, out),
             }
         }
         true
     }
-}
 
-/// # Safety
-/// As for `write_rows`, and the processor has the features.
-unsafe fn write_plane<const KIND: u8>(
-    view: View,
-    flips: Flips,
-    channel: usize,
-    line: Line,
-    out: &mut [u8],
-) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        if view.mode.channels() == 1 {
-            write_rows::<KIND, true>(view, flips, channel, line, out);
-        } else {
-            write_rows::<KIND, false>(view, flips, channel, line, out);
+    /// # Safety
+    /// As for `write_rows`, and the processor has the features.
+    unsafe fn write_as<const KIND: u8>(
+        &self,
+        view: View,
+        flips: Flips,
+        interleaved: bool,
+        out: &mut [u8],
+    ) {
+        let lines = &self.lines[..];
+        // SAFETY: the caller's promise.
+        unsafe {
+            match (lines.len(), interleaved) {
+                (1, _) => write_rows::<KIND, true>(view, flips, 0, lines[0], out),
+                (3, true) => write_interleaved::<KIND, 3>(view, flips, lines, out),
+                (_, true) => write_interleaved::<KIND, 4>(view, flips, lines, out),
+                (_, false) => {
+                    let planes = out.chunks_exact_mut(view.size.area() * self.dtype.size());
+                    for (channel, (out, &line)) in planes.zip(lines).enumerate() {
+                        write_rows::<KIND, false>(view, flips, channel, line, out);
+                    }
+                }
+            }
         }
     }
 }
@@ -151,7 +168,7 @@ unsafe fn write_plane<const KIND: u8>(
 /// `out` has room for eight items, and for `STREAMED_SINGLES` is aligned to 16 bytes.
 #[inline]
 #[target_feature(enable = "avx2,fma,f16c")]
-unsafe fn store<const KIND: u8>(values: __m256i, line: Line, out: *mut u8) {
+unsafe fn store<const KIND: u8>(values: __m256i, line: &Lines, out: *mut u8) {
     // SAFETY: the caller's promise.
     unsafe {
         match KIND {
@@ -191,7 +208,7 @@ unsafe fn write_rows<const KIND: u8, const GRAY: bool>(
     out: &mut [u8],
 ) {
     let (width, channels) = (view.size.width, view.mode.pixel_bytes());
-    let item_size = 1 << KIND.min(SINGLES);
+    let (item_size, line) = (1 << KIND.min(SINGLES), &Lines::new([line; 8]));
     // Eight pixels are loaded as their first and their last 16 bytes, the flip choosing which goes
     // into which half of the vector. Gray pixels are all in both.
     let tail = (8 * channels).saturating_sub(16);
@@ -242,6 +259,51 @@ unsafe fn write_rows<const KIND: u8, const GRAY: bool>(
     }
     if KIND == STREAMED_SINGLES {
         // Streamed stores must be complete before anything else touches that memory.
+        _mm_sfence();
+    }
+}
+
+/// # Safety
+/// As for `write_rows`, and a pixel has `N` bytes, which is 3 or 4.
+#[target_feature(enable = "avx2,fma,f16c")]
+unsafe fn write_interleaved<const KIND: u8, const N: usize>(
+    view: View,
+    flips: Flips,
+    lines: &[Line],
+    out: &mut [u8],
+) {
+    let (width, item_size) = (view.size.width, 1 << KIND.min(SINGLES));
+    // Eight pixels make `N` vectors of items. Each takes its values from 16 bytes at some offset.
+    let vectors: [(usize, __m256i, Lines); N] = std::array::from_fn(|vector| {
+        let items: [usize; 8] = std::array::from_fn(|lane| 8 * vector + lane);
+        let bytes = items.map(|item| {
+            if flips.horizontal {
+                (7 - item / N) * N + item % N
+            } else {
+                item
+            }
+        });
+        let offset = bytes.into_iter().fold(8 * N - 16, usize::min);
+        let pick = bytemuck::cast(bytes.map(|byte| 0x8080_8000 | (byte - offset) as u32));
+        (offset, pick, Lines::new(items.map(|item| lines[item % N])))
+    });
+    for (y, out) in out.chunks_exact_mut(width * N * item_size).enumerate() {
+        let (row, out) = (flips.row(&view, y).as_ptr(), out.as_mut_ptr());
+        for block in 0..width.div_ceil(8) {
+            // The last block overlaps the one before it.
+            let x = (8 * block).min(width - 8);
+            let from = if flips.horizontal { width - 8 - x } else { x };
+            for (vector, (offset, pick, lines)) in vectors.iter().enumerate() {
+                // SAFETY: eight pixels lie in the row from `from` on, and in `out` from `x` on.
+                unsafe {
+                    let bytes = _mm_loadu_si128(row.add(from * N + offset).cast());
+                    let values = _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(bytes), *pick);
+                    store::<KIND>(values, lines, out.add((x * N + 8 * vector) * item_size));
+                }
+            }
+        }
+    }
+    if KIND == STREAMED_SINGLES {
         _mm_sfence();
     }
 }

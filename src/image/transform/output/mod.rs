@@ -1,4 +1,4 @@
-//! The final pass: flipping, converting and the change to CHW, straight into the batch.
+//! The final pass: flipping, converting and any change to CHW, straight into the batch.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -61,6 +61,11 @@ impl Conversion {
         }
     }
 
+    /// With one channel, both layouts are the same.
+    fn is_interleaved(&self) -> bool {
+        self.form.interleaved && self.form.mode.channels() > 1
+    }
+
     pub fn write(&self, view: View, flips: Flips, out: &mut [u8]) {
         assert_eq!(
             out.len(),
@@ -70,7 +75,7 @@ impl Conversion {
         if self
             .vector
             .as_ref()
-            .is_some_and(|formula| formula.write(view, flips, out))
+            .is_some_and(|formula| formula.write(view, flips, self.is_interleaved(), out))
         {
             return;
         }
@@ -84,6 +89,27 @@ impl Conversion {
 
     fn write_items<const N: usize>(&self, view: View, flips: Flips, out: &mut [u8]) {
         let item = |bytes: &[u8; 8]| -> [u8; N] { std::array::from_fn(|at| bytes[at]) };
+        if self.is_interleaved() {
+            let channels = self.tables.len();
+            let rows = out
+                .as_chunks_mut::<N>()
+                .0
+                .chunks_exact_mut(view.size.width * channels);
+            for (y, out) in rows.enumerate() {
+                let pixels = flips.row(&view, y).chunks_exact(channels);
+                let write = |(out, pixel): (&mut [[u8; N]], &[u8])| {
+                    for ((out, &value), table) in out.iter_mut().zip(pixel).zip(&self.tables) {
+                        *out = item(&table[usize::from(value)]);
+                    }
+                };
+                if flips.horizontal {
+                    out.rchunks_exact_mut(channels).zip(pixels).for_each(write);
+                } else {
+                    out.chunks_exact_mut(channels).zip(pixels).for_each(write);
+                }
+            }
+            return;
+        }
         let planes = out
             .as_chunks_mut::<N>()
             .0

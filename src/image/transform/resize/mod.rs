@@ -12,10 +12,14 @@ use crate::error::Result;
 use crate::image::{Mode, Rect, Size, View};
 use taps::{Axis, Taps};
 
+/// Where the part that is resized starts and ends, across and down.
+pub type Bounds = [[f32; 2]; 2];
+
 /// A resize of which only `window` is wanted.
 #[derive(Clone, Copy)]
 pub struct Resize {
     pub from: Size,
+    pub bounds: Bounds,
     pub to: Size,
     pub window: Rect,
     pub filter: Filter,
@@ -27,12 +31,16 @@ pub struct Resize {
 
 pub struct Plan {
     resize: Resize,
-    /// Absent where the length stays the same.
+    /// Absent where the axis stays as it is.
     across: Option<Taps>,
     down: Option<Taps>,
 }
 
 impl Resize {
+    pub fn whole(size: Size) -> Bounds {
+        [[0.0, size.width as f32], [0.0, size.height as f32]]
+    }
+
     /// Takes over those of the following `flips` that cost a pass nothing.
     pub fn plan(self, mode: Mode, flips: &mut Flips) -> Result<Plan> {
         let Self {
@@ -44,11 +52,15 @@ impl Resize {
             wraps_low_byte,
             ..
         } = self;
-        let taps = |from: usize, to: usize, first: usize, count: usize, flip: &mut bool| {
-            (from != to || filter.is_nearest())
+        let taps = |from: usize, bounds: [f32; 2], to: usize, first, count, flip: &mut bool| {
+            // Pillow skips a pass on an exact comparison.
+            #[allow(clippy::float_cmp)]
+            let changes = from != to || bounds != [0.0, to as f32];
+            (changes || filter.is_nearest())
                 .then(|| {
                     let axis = Axis {
                         from,
+                        bounds,
                         to,
                         first,
                         count,
@@ -76,6 +88,7 @@ impl Resize {
             resize: self,
             across: taps(
                 from.width,
+                self.bounds[0],
                 to.width,
                 window.x,
                 window.width,
@@ -83,6 +96,7 @@ impl Resize {
             )?,
             down: taps(
                 from.height,
+                self.bounds[1],
                 to.height,
                 window.y,
                 window.height,

@@ -14,10 +14,23 @@ pub const PRECISION: u32 = 22;
 #[derive(Clone, Copy)]
 pub struct Axis {
     pub from: usize,
+    /// Where the outputs start and end among the inputs.
+    pub bounds: [f32; 2],
     pub to: usize,
     pub first: usize,
     pub count: usize,
     pub reversed: bool,
+}
+
+impl Axis {
+    fn start(self) -> f64 {
+        self.bounds[0].into()
+    }
+
+    /// Inputs for each output.
+    fn scale(self) -> f64 {
+        f64::from(self.bounds[1] - self.bounds[0]) / self.to as f64
+    }
 }
 
 pub struct Taps {
@@ -96,10 +109,10 @@ impl Taps {
 }
 
 fn pick_nearest(axis: Axis, filter: Filter, mode: Mode, tensor: bool, spans: &mut [[u32; 2]]) {
-    let scale = axis.from as f64 / axis.to as f64;
+    let scale = axis.scale();
     let single = axis.from as f32 / axis.to as f32;
     // For 8-bit pictures Pillow adds the step up, rounding errors included.
-    let mut running = (0..axis.first).fold(scale * 0.5, |sum, _| sum + scale);
+    let mut running = (0..axis.first).fold(axis.start() + scale * 0.5, |sum, _| sum + scale);
     for (span, at) in spans.iter_mut().zip(axis.first..) {
         let input = match (tensor, filter) {
             (true, Filter::Nearest) => (at as f32 * single) as usize,
@@ -116,6 +129,7 @@ fn pick_nearest(axis: Axis, filter: Filter, mode: Mode, tensor: bool, spans: &mu
 struct Kernel {
     filter: Filter,
     len: i32,
+    start: f64,
     scale: f64,
     support: f64,
     narrowing: f64,
@@ -123,7 +137,7 @@ struct Kernel {
 
 impl Kernel {
     fn new(axis: Axis, filter: Filter) -> Self {
-        let scale = axis.from as f64 / axis.to as f64;
+        let scale = axis.scale();
         let radius = match filter {
             Filter::Nearest | Filter::NearestExact | Filter::Box => 0.5,
             Filter::Bilinear | Filter::Hamming => 1.0,
@@ -134,6 +148,7 @@ impl Kernel {
         Self {
             filter,
             len: axis.from as i32,
+            start: axis.start(),
             scale,
             support: radius * widening,
             narrowing: 1.0 / widening,
@@ -141,12 +156,12 @@ impl Kernel {
     }
 
     fn center(&self, at: usize) -> f64 {
-        (f64::from(at as u32) + 0.5) * self.scale
+        self.start + (f64::from(at as u32) + 0.5) * self.scale
     }
 
     fn span(&self, at: usize) -> [u32; 2] {
         let center = self.center(at);
-        let start = ((center - self.support + 0.5) as i32).max(0);
+        let start = ((center - self.support + 0.5) as i32).clamp(0, self.len - 1);
         let end = ((center + self.support + 0.5) as i32).min(self.len);
         [start as u32, (end - start) as u32]
     }

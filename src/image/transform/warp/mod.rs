@@ -54,6 +54,15 @@ fn about(linear: [[f64; 2]; 2], center: [f64; 2], shift: [f64; 2]) -> Matrix {
 }
 
 impl Warp {
+    /// To a picture of `size`, by the six numbers of Pillow's `AFFINE`.
+    pub fn new(size: Size, coefficients: [f64; 6]) -> Self {
+        Self {
+            matrix: bytemuck::cast(coefficients),
+            size,
+            quarter_turn: false,
+        }
+    }
+
     pub fn affine(size: Size, affine: &Affine) -> Self {
         let (turn, [shear_x, shear_y]) =
             (affine.angle.to_radians(), affine.shear.map(f64::to_radians));

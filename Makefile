@@ -47,6 +47,7 @@ lint: $(call group,lint) $(call group,test) build
 	cargo clippy --locked --all-targets --features python -- -D warnings
 	ruff check
 	ruff format --check
+	lint-imports --no-cache
 	mypy
 	python -m mypy.stubtest stoker._core
 	python scripts/notices.py --check

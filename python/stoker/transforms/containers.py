@@ -53,7 +53,7 @@ class Compose(Transform):
         self.transforms = transforms
 
     def forward(self, img: Sample) -> Sample:
-        """Runs the leading known steps as one native pipeline, and the others as written."""
+        """Runs the leading known steps on `img` in one native pass, and the rest as written."""
         return run_steps(self.transforms, img)
 
     def __repr__(self) -> str:
@@ -82,7 +82,7 @@ class RandomApply(Transform):
         self.p = p
 
     def forward(self, img: Sample) -> Sample:
-        """Transforms one sample, or returns it."""
+        """Transforms the sample `img`, or returns it."""
         applies = random.Random(generator.draw_seed()).random() < self.p
         return run_steps(self.transforms, img) if applies else img
 
@@ -112,7 +112,7 @@ class RandomChoice(Transform):
         self.p = p
 
     def forward(self, img: Sample) -> Sample:
-        """Transforms one sample."""
+        """Transforms the sample `img`."""
         return run_steps(random.Random(generator.draw_seed()).choices(self.transforms, self.p), img)
 
     def __repr__(self) -> str:
@@ -147,7 +147,7 @@ class Lambda(Transform):
         self.lambd = lambd
 
     def forward(self, img: Sample) -> Sample:
-        """Calls the function."""
+        """Calls the function with `img`."""
         return self.lambd(img)
 
     def _describe(self, given: Input) -> Described:

@@ -63,7 +63,7 @@ class ToTensor(_Conversion):
     """
 
     def forward(self, img: Sample) -> Sample:
-        """Converts one sample."""
+        """Converts the sample `img`."""
         if not isinstance(img, Image.Image | np.ndarray):
             raise TypeError(f"ToTensor takes a PIL image or an array, not {type(img).__name__}")
         mode = getattr(img, "mode", None)
@@ -101,7 +101,7 @@ class PILToTensor(_Conversion):
     """
 
     def forward(self, img: Sample) -> Sample:
-        """Converts one sample."""
+        """Converts the sample `img`."""
         if not isinstance(img, Image.Image):
             raise TypeError(f"PILToTensor takes a PIL image, not {type(img).__name__}")
         return converted_form().present(_channels_first(np.asarray(img)))
@@ -118,7 +118,7 @@ class ToImage(_Conversion):
     """
 
     def forward(self, img: Sample) -> Sample:
-        """Converts one sample."""
+        """Converts the sample `img`."""
         if is_tensor(img):
             return img
         if not isinstance(img, Image.Image | np.ndarray):

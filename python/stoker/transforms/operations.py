@@ -7,6 +7,7 @@ one pass into the output. Descriptions of steps may stand between the operations
 
 Example:
     >>> from PIL import Image
+    >>> from stoker.transforms.operations import pipeline, run_on_picture
     >>> operations = [("crop", 0, 2, 8, 6), ("resize", (4, 3), "bilinear"), ("to_tensor",)]
     >>> run_on_picture(pipeline("RGB", operations), Image.new("RGB", (9, 9))).shape
     (3, 4, 3)

@@ -7,6 +7,7 @@ from torchvision.transforms import v2
 
 from stoker import transforms as T
 from tests.transforms.helpers import MEAN, STD, assert_same, called, picture, replayed
+from tests.versions import OLD_TORCH
 
 EXACT = [
     T.CenterCrop((30, 70)),
@@ -22,7 +23,7 @@ EXACT = [
 CLOSE = [
     T.Resize(20),
     T.Resize((90, 31), "bicubic"),
-    T.Resize((90, 31), "lanczos"),
+    *([] if OLD_TORCH else [T.Resize((90, 31), "lanczos")]),
     T.Resize((20, 77), antialias=False),
     T.RandomResizedCrop(24),
     T.Grayscale(1),

@@ -16,6 +16,7 @@ from torchvision.transforms import v2
 from stoker import transforms as T
 from stoker.transforms.lowering import lower, run_on_picture
 from tests.transforms.helpers import MEAN, STD, assert_same, natively, picture
+from tests.versions import OLD_TORCH
 
 #: Arguments with which each transform has only one result.
 FIXED = {
@@ -91,6 +92,8 @@ def test_torchvisions_steps_on_tensors_give_torchvisions_result(module, first, n
     ],
 )
 def test_results_have_torchvisions_type(steps, kind):
+    if OLD_TORCH and v2.Resize in map(type, steps):
+        pytest.skip("this torchvision's resizing of tensors runs as written")
     ours, expected = natively(v1.Compose(steps), picture()), v1.Compose(steps)(picture())
     assert type(ours) is type(expected) is kind
     assert_same(ours, expected)

@@ -18,6 +18,7 @@ from tests.transforms.helpers import (
     picture,
     replayed,
 )
+from tests.versions import OLD_NUMPY, OLD_TORCH
 
 BORDERS = ["constant", "edge", "reflect", "symmetric"]
 WARP_FILTERS = ["nearest", "bilinear", "bicubic"]
@@ -29,7 +30,7 @@ seeds = st.integers(0, 2**63 - 1)
 @examples(50)
 @given(st.tuples(*[st.integers(-3, 25)] * 4), st.sampled_from(MODES), st.integers(0, 300))
 def test_pad(border, padding, mode, fill):
-    image = picture(7, 9, mode)
+    image = picture(*((31, 33) if OLD_NUMPY and border == "symmetric" else (7, 9)), mode)
     assert_same(natively(T.Pad(padding, fill, border), image), v1.Pad(padding, fill, border)(image))
 
 
@@ -62,7 +63,9 @@ def test_random_crop_names_both_sizes():
 )
 def test_rotation(name, size, mode, angle, expand, center):
     image = picture(*size, mode)
-    expected = v2.RandomRotation((angle, angle), name, expand, center, 77)(image)
+    expected = v2.RandomRotation((angle, angle), v2.InterpolationMode(name), expand, center, 77)(
+        image
+    )
     assert_same(
         natively(T.RandomRotation((angle, angle), name, expand, center, 77), image), expected
     )
@@ -165,6 +168,8 @@ def test_erasing_a_picture(seed):
     ids=repr,
 )
 def test_other_modes_go_through_pillow(mode, transform):
+    if OLD_TORCH and mode == "P" and isinstance(transform, T.RandomCrop):
+        pytest.skip("the old libraries fill with another entry of the palette")
     image = picture().convert(mode)
     ours, expected = called(transform, image, 3), replayed(transform, image, 3)
     assert_same(ours, expected)

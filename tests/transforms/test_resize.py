@@ -19,12 +19,14 @@ from tests.transforms.helpers import (
     picture,
     replayed,
 )
+from tests.versions import OLD_PILLOW, OLD_TORCH
 
 sides = st.integers(1, 90)
 sizes = st.tuples(sides, sides)
+RESIZABLE = MODES[:3] if OLD_PILLOW else MODES
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", RESIZABLE)
 @pytest.mark.parametrize("name", FILTERS)
 @examples(25)
 @given(sizes, sizes)
@@ -36,7 +38,12 @@ def test_every_filter_and_mode_equals_pillow(mode, name, before, after):
 
 @examples(300)
 @given(
-    sizes, sizes, sizes, st.sampled_from(FILTERS), st.sampled_from(MODES), st.permutations(range(5))
+    sizes,
+    sizes,
+    sizes,
+    st.sampled_from(FILTERS),
+    st.sampled_from(RESIZABLE),
+    st.permutations(range(5)),
 )
 def test_any_order_of_lazy_steps_equals_torchvision(before, after, crop, name, mode, order):
     def recipe(module):
@@ -82,9 +89,13 @@ def test_photo_sizes_and_extreme_shapes(name, before):
 @examples(40)
 @given(sizes, sizes, sizes, st.sampled_from(MODES[:3]))
 def test_uint8_tensors_equal_torch(name, before, after, crop, mode):
+    if OLD_TORCH and name == "lanczos":
+        pytest.skip("this torch lacks the filter")
     image = picture(*before, mode)
     steps = [T.ToImage(), T.Resize(after, name), T.CenterCrop(crop)]
-    expected = v2.Compose([v2.ToImage(), v2.Resize(after, name), v2.CenterCrop(crop)])(image)
+    expected = v2.Compose(
+        [v2.ToImage(), v2.Resize(after, v2.InterpolationMode(name)), v2.CenterCrop(crop)]
+    )(image)
     assert_same(natively(T.Compose(steps), image), expected)
     assert_same(T.Compose(steps[1:])(steps[0](image)), expected)
 

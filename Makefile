@@ -92,7 +92,7 @@ $(call group,installer): | $(BIN)/python
 
 $(call group,oldest): | $(call group,installer)
 	uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
-	$(INSTALL) --constraints locks/oldest.txt --python $(OLDEST) --group oldest
+	$(INSTALL) --compile-bytecode --constraints locks/oldest.txt --python $(OLDEST) --group oldest
 	$(call stamp,oldest)
 
 # Cargo would keep a libjpeg-turbo that was built before nasm came.

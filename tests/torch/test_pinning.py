@@ -15,6 +15,7 @@ import stoker
 from stoker.torch import DataLoader, StatefulDataLoader
 from tests.execution import kit
 from tests.torch.comparing import assert_same
+from tests.versions import OLD_TORCH
 
 PIXELS = torch.rand(12, 20_000)
 ROWS = data.TensorDataset(PIXELS, PIXELS.bfloat16(), torch.arange(12))
@@ -251,6 +252,8 @@ def test_on_mps_nothing_is_pinned(allocator, monkeypatch):
 
 @pytest.mark.parametrize("kind", [DataLoader, data.DataLoader])
 def test_without_an_accelerator_it_warns_as_torch_does(monkeypatch, kind):
+    if OLD_TORCH and kind is data.DataLoader:
+        pytest.skip("this torch still tries to pin for pin_memory_device")
     monkeypatch.setattr(torch.accelerator, "is_available", lambda: False)
     with pytest.warns(UserWarning) as warnings:
         assert len(list(kind(ROWS, 4, pin_memory=True, pin_memory_device="cuda"))) == 3

@@ -15,7 +15,16 @@ from tests.transforms.helpers import MEAN, STD, picture
 
 MODES = ["L", "RGB", "RGBA"]
 FILTERS = ["nearest", "bilinear", "bicubic", "box", "hamming", "lanczos"]
-KERNELS = "SMOOTH SHARPEN DETAIL EDGE_ENHANCE EDGE_ENHANCE_MORE EMBOSS FIND_EDGES CONTOUR".split()
+KERNELS = [
+    "SMOOTH",
+    "SHARPEN",
+    "DETAIL",
+    "EDGE_ENHANCE",
+    "EDGE_ENHANCE_MORE",
+    "EMBOSS",
+    "FIND_EDGES",
+    "CONTOUR",
+]
 
 
 def run(operations, image):

@@ -4,7 +4,17 @@
 #![allow(clippy::inline_always)]
 
 use super::color::Plane;
+use super::form::require;
 use super::simd::truncated_byte;
+use crate::error::Result;
+
+/// Pillow's result is undefined for a factor that is not finite in single precision.
+pub fn check_factor(factor: f64) -> Result<()> {
+    require(
+        (factor as f32).is_finite(),
+        "the factor must be a finite number",
+    )
+}
 
 /// `value`, moved away from `base` by `factor`.
 #[inline(always)]

@@ -54,33 +54,74 @@ impl Window {
         (sum.wrapping_add(1 << (PRECISION - 1)) >> PRECISION) as u8
     }
 
-    /// `weigh` in 16-bit arithmetic, of which a vector holds twice as much.
-    #[inline(always)]
-    fn weigh_short(self, inner: u16, outer: u16) -> u8 {
-        let product = |sum: u16, weight: u32| {
-            let (high, low) = ((weight >> 16) as u16, weight as u16);
-            let spill = ((u32::from(sum) * u32::from(low)) >> 16) as u16;
-            (
-                sum.wrapping_mul(high).wrapping_add(spill),
-                sum.wrapping_mul(low),
-            )
-        };
-        let (first, second) = (product(inner, self.inner), product(outer, self.outer));
-        let carry = u16::from(first.1 > !second.1);
-        (first.0.wrapping_add(second.0).wrapping_add(carry + 128) >> 8) as u8
-    }
-
     /// Blurs across `lines`, of which the first and the last are the outer ones.
-    #[inline(always)]
     fn blur_line<const TAPS: usize>(self, lines: [&[u8]; TAPS], out: &mut [u8]) {
+        #[cfg(target_arch = "x86_64")]
+        if super::simd::has_avx2() && out.len() >= 32 {
+            #[allow(unsafe_code)]
+            // SAFETY: the processor has AVX2.
+            return unsafe { self.blur_line_with_avx2(lines, out) };
+        }
         assert!(lines.iter().all(|line| line.len() >= out.len()));
         for (x, out) in out.iter_mut().enumerate() {
-            let mut inner = 0;
-            for line in &lines[1..TAPS - 1] {
-                inner += u16::from(line[x]);
+            let value = |tap: usize| u32::from(lines[tap][x]);
+            *out = self.weigh((1..TAPS - 1).map(value).sum(), value(0) + value(TAPS - 1));
+        }
+    }
+
+    /// The sums fit in 16 bits, and each weight is split in two so that the products do as well.
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2")]
+    fn blur_line_with_avx2<const TAPS: usize>(self, lines: [&[u8]; TAPS], out: &mut [u8]) {
+        #[allow(clippy::wildcard_imports)]
+        use std::arch::x86_64::*;
+
+        let all = |value: u32| _mm256_set1_epi16(value as i16);
+        let (inner_high, inner_low) = (all(self.inner >> 16), all(self.inner));
+        let (outer_high, outer_low) = (all(self.outer >> 16), all(self.outer));
+        // The result is in the high byte.
+        let weigh = |inner, outer| {
+            let (first, second) = (
+                _mm256_mullo_epi16(inner, inner_low),
+                _mm256_mullo_epi16(outer, outer_low),
+            );
+            let no_carry = _mm256_cmpeq_epi16(
+                _mm256_add_epi16(first, second),
+                _mm256_adds_epu16(first, second),
+            );
+            let high = _mm256_add_epi16(
+                _mm256_mullo_epi16(inner, inner_high),
+                _mm256_mullo_epi16(outer, outer_high),
+            );
+            let spill = _mm256_add_epi16(
+                _mm256_mulhi_epu16(inner, inner_low),
+                _mm256_mulhi_epu16(outer, outer_low),
+            );
+            // A half for rounding, and a carry that a true comparison, which is -1, takes back.
+            _mm256_add_epi16(
+                _mm256_add_epi16(high, spill),
+                _mm256_add_epi16(no_carry, all(128 + 1)),
+            )
+        };
+        let len = out.len();
+        assert!(len >= 32 && lines.iter().all(|line| line.len() >= len));
+        for block in 0..len.div_ceil(32) {
+            // The last block overlaps the one before it.
+            let x = (32 * block).min(len - 32);
+            // The inner and the outer sums, of the even bytes and of the odd ones.
+            let mut sums = [[_mm256_setzero_si256(); 2]; 2];
+            for (tap, line) in lines.iter().enumerate() {
+                #[allow(unsafe_code, clippy::cast_ptr_alignment)]
+                // SAFETY: `x + 32 <= len`.
+                let bytes = unsafe { _mm256_loadu_si256(line.as_ptr().add(x).cast()) };
+                let [even, odd] = &mut sums[usize::from(tap == 0 || tap == TAPS - 1)];
+                *even = _mm256_add_epi16(*even, _mm256_and_si256(bytes, all(0xff)));
+                *odd = _mm256_add_epi16(*odd, _mm256_srli_epi16::<8>(bytes));
             }
-            let outer = u16::from(lines[0][x]) + u16::from(lines[TAPS - 1][x]);
-            *out = self.weigh_short(inner, outer);
+            let [inner, outer] = sums;
+            let even = _mm256_srli_epi16::<8>(weigh(inner[0], outer[0]));
+            let odd = _mm256_and_si256(weigh(inner[1], outer[1]), all(0xff00));
+            out[x..x + 32].copy_from_slice(bytemuck::bytes_of(&_mm256_or_si256(even, odd)));
         }
     }
 }
@@ -127,10 +168,7 @@ fn horizontal<const TAPS: usize>(view: View, window: Window, passes: usize) -> R
             } else {
                 &mut next[margin..][..len]
             };
-            vectorised(
-                #[inline(always)]
-                || window.blur_line(shifted, out),
-            );
+            window.blur_line(shifted, out);
             std::mem::swap(&mut line, &mut next);
         }
     }
@@ -158,10 +196,7 @@ fn narrow_pass<const TAPS: usize>(view: View, window: Window, out: &mut Picture)
     for (y, out) in out.rows_mut().enumerate() {
         let rows: [&[u8]; TAPS] =
             std::array::from_fn(|tap| view.row((y + tap).saturating_sub(TAPS / 2).min(last)));
-        vectorised(
-            #[inline(always)]
-            || window.blur_line(rows, out),
-        );
+        window.blur_line(rows, out);
     }
 }
 

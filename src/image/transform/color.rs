@@ -124,8 +124,14 @@ pub fn convert(view: View, mode: Mode) -> Result<Picture> {
         out: &mut [u8],
         map: impl Fn([u8; FROM]) -> [u8; TO],
     ) {
-        for (out, &pixel) in out.as_chunks_mut().0.iter_mut().zip(row.as_chunks().0) {
-            for (out, value) in <&mut [u8; TO]>::into_iter(out).zip(map(pixel)) {
+        // Storing value by value vectorises, and storing whole pixels does not.
+        for (out, &pixel) in out
+            .as_chunks_mut::<TO>()
+            .0
+            .iter_mut()
+            .zip(row.as_chunks().0)
+        {
+            for (out, value) in out.iter_mut().zip(map(pixel)) {
                 *out = value;
             }
         }

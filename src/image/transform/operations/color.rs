@@ -6,6 +6,7 @@ use super::Operation;
 use crate::error::Result;
 use crate::image::Mode;
 use crate::image::Mode::{L, Rgb, Rgba};
+use crate::image::transform::blend::check_factor;
 use crate::image::transform::canvas::Canvas;
 use crate::image::transform::form::{Form, require};
 use crate::image::transform::{color, histogram, hue};
@@ -90,6 +91,7 @@ operation! {
 
 impl Operation for Brightness {
     fn form(&self, input: Form) -> Result<Form> {
+        check_factor(self.factor)?;
         input.picture_in(&[L, Rgb, Rgba])
     }
 
@@ -107,6 +109,7 @@ operation! {
 
 impl Operation for Contrast {
     fn form(&self, input: Form) -> Result<Form> {
+        check_factor(self.factor)?;
         input.picture_in(&[L, Rgb, Rgba])
     }
 
@@ -123,6 +126,7 @@ operation! {
 
 impl Operation for Saturation {
     fn form(&self, input: Form) -> Result<Form> {
+        check_factor(self.factor)?;
         input.picture_in(&[L, Rgb, Rgba])
     }
 

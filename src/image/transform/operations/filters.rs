@@ -4,6 +4,7 @@ use super::Operation;
 use crate::error::{Error, Result};
 use crate::image::Mode::{L, Rgb, Rgba};
 use crate::image::Size;
+use crate::image::transform::blend::check_factor;
 use crate::image::transform::canvas::Canvas;
 use crate::image::transform::form::{Form, require};
 use crate::image::transform::{box_blur, convolve};
@@ -16,6 +17,7 @@ operation! {
 
 impl Operation for Sharpness {
     fn form(&self, input: Form) -> Result<Form> {
+        check_factor(self.factor)?;
         input.picture_in(&[L, Rgb])
     }
 

@@ -16,7 +16,7 @@ use crate::image::transform::parameters::Filter;
 use crate::image::transform::picture::Picture;
 use crate::image::transform::simd::has_avx2;
 
-/// Only made inside `interpolate`, once AVX2 is known to be there.
+/// Only made inside `interpolate`, once AVX2 and FMA are known to be there.
 #[derive(Clone, Copy)]
 struct Vector(__m256d);
 
@@ -61,6 +61,65 @@ impl Lanes for Vector {
             _mm_cvtsi128_si32(_mm_packus_epi16(words, words)).to_ne_bytes()
         }
     }
+
+    #[inline(always)]
+    fn quick_bicubic<const N: usize>(data: &[u8], stride: usize, at: [f64; 2]) -> Option<[u8; 4]> {
+        // Single precision is off by about 0.001 at most, which shows only next to a whole number.
+        const DOUBT: f32 = 1.0 / 256.0;
+        // The weights of the four points, as polynomials from the third power down.
+        const POWERS: [[f32; 4]; 4] = [
+            [-1.0, 1.0, -1.0, 1.0],
+            [2.0, -2.0, 1.0, -1.0],
+            [-1.0, 0.0, 1.0, 0.0],
+            [0.0, 1.0, 0.0, 0.0],
+        ];
+        // Shuffles that widen the first and the second two pixels of a row.
+        let spread: [__m256i; 2] = cast::<[u32; 16], _>(
+            const {
+                let (mut order, mut lane) = ([0x8080_8080; 16], 0);
+                while lane < 16 {
+                    if lane % 4 < N {
+                        order[lane] = 0x8080_8000 | (lane / 4 * N + lane % 4) as u32;
+                    }
+                    lane += 1;
+                }
+                order
+            },
+        );
+        let data = data.get(..3 * stride + 16)?;
+        // SAFETY: see `Vector`. Each of the four rows has 16 bytes in `data`.
+        unsafe {
+            let t = _mm256_castps128_ps256(_mm_cvtpd_ps(cast(at)));
+            let t = _mm256_permutevar8x32_ps(t, cast([0, 0, 0, 0, 1, 1, 1, 1]));
+            let mut weights = cast([POWERS[0]; 2]);
+            for power in &POWERS[1..] {
+                weights = _mm256_fmadd_ps(weights, t, cast([*power; 2]));
+            }
+            let mut columns = [_mm256_setzero_ps(); 2];
+            for row in 0..4 {
+                let bytes = data.as_ptr().add(row * stride).cast::<[u8; 16]>().read();
+                let bytes = _mm256_broadcastsi128_si256(cast(bytes));
+                let weight = _mm256_permutevar8x32_ps(weights, _mm256_set1_epi32(4 + row as i32));
+                for (sum, spread) in columns.iter_mut().zip(spread) {
+                    let values = _mm256_cvtepi32_ps(_mm256_shuffle_epi8(bytes, spread));
+                    *sum = _mm256_fmadd_ps(values, weight, *sum);
+                }
+            }
+            let first = _mm256_permutevar8x32_ps(weights, cast([0, 0, 0, 0, 1, 1, 1, 1]));
+            let second = _mm256_permutevar8x32_ps(weights, cast([2, 2, 2, 2, 3, 3, 3, 3]));
+            let halves: [__m128; 2] = cast(_mm256_fmadd_ps(
+                columns[0],
+                first,
+                _mm256_mul_ps(columns[1], second),
+            ));
+            let value = _mm_add_ps(halves[0], halves[1]);
+            let low = _mm_cvttps_epi32(_mm_sub_ps(value, _mm_set1_ps(DOUBT)));
+            let high = _mm_cvttps_epi32(_mm_add_ps(value, _mm_set1_ps(DOUBT)));
+            let words = _mm_packs_epi32(low, high);
+            let bytes = _mm_cvtsi128_si64(_mm_packus_epi16(words, words));
+            (bytes as i32 == (bytes >> 32) as i32).then_some((bytes as i32).to_ne_bytes())
+        }
+    }
 }
 
 /// Does the work and returns true, if the processor can.
@@ -70,7 +129,7 @@ pub fn interpolate<const N: usize>(
     filter: Filter,
     out: &mut Picture,
 ) -> bool {
-    #[target_feature(enable = "avx2")]
+    #[target_feature(enable = "avx2,fma")]
     fn run<const N: usize>(view: View, matrix: Matrix, filter: Filter, out: &mut Picture) {
         in_lanes::<Vector, N>(view, matrix, filter, out);
     }

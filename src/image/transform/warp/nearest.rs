@@ -1,5 +1,5 @@
-//! Warping by nearest neighbours. Which is nearest depends on how Pillow rounds, and it has one
-//! method for general maps, one for upright or huge ones, and one for 16-bit pictures.
+//! Warping by nearest neighbours. Which is nearest depends on how Pillow rounds, and it has a
+//! method each for general maps, upright ones, huge ones, and 16-bit pictures.
 
 use super::{Matrix, corners, is_shift, project};
 use crate::image::transform::picture::Picture;
@@ -22,7 +22,9 @@ pub fn pick<const N: usize>(view: View, matrix: Matrix, out: &mut Picture) {
                 copy(view, x, y, out);
             }
         }
-    } else if small && !upright {
+    } else if upright {
+        scale::<N>(view, matrix, out);
+    } else if small {
         in_fixed_point::<N>(view, matrix, out);
     } else {
         let mut start = matrix.map(|[a, b, c]| c + b * 0.5 + a * 0.5);
@@ -65,6 +67,27 @@ fn shift<const N: usize>(view: View, x: f64, y: f64, out: &mut Picture) {
             .unwrap_or(&mut []);
         let len = from.len().min(to.len());
         to[..len].copy_from_slice(&from[..len]);
+    }
+}
+
+/// Every row of an upright map has the same columns.
+fn scale<const N: usize>(view: View, matrix: Matrix, out: &mut Picture) {
+    let inputs = |step: f64, offset: f64| {
+        std::iter::successors(Some(offset + step * 0.5), move |at| Some(at + step))
+            .map(|at| index(at) as usize)
+    };
+    let columns: Vec<_> = inputs(matrix[0][0], matrix[0][2])
+        .take(out.size.width)
+        .collect();
+    for (row, y) in out.rows_mut().zip(inputs(matrix[1][1], matrix[1][2])) {
+        if y < view.size.height {
+            let pixels = view.row(y).as_chunks::<N>().0;
+            for (out, &x) in row.as_chunks_mut::<N>().0.iter_mut().zip(&columns) {
+                if let Some(pixel) = pixels.get(x) {
+                    *out = *pixel;
+                }
+            }
+        }
     }
 }
 

@@ -10,12 +10,27 @@ use crate::image::View;
 use crate::image::transform::parameters::Filter;
 use crate::image::transform::picture::Picture;
 
+/// Outputs whose positions are worked out together, which vectorises.
+const RUN: usize = 32;
+/// Stands for the row or the column of a position outside the picture.
+const OUTSIDE: i32 = -100;
+
 /// A pixel's channels, side by side.
 pub trait Lanes: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> {
     fn all(value: f64) -> Self;
     fn from_bytes(bytes: [u8; 4]) -> Self;
     /// Clamped and truncated.
     fn to_bytes(self) -> [u8; 4];
+
+    /// The bicubic value between the 4×4 pixels at the start of `data`, if a quicker way is sure
+    /// to give the same bytes.
+    fn quick_bicubic<const N: usize>(
+        _data: &[u8],
+        _stride: usize,
+        _at: [f64; 2],
+    ) -> Option<[u8; 4]> {
+        None
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -93,55 +108,102 @@ fn sample<L: Lanes, const N: usize, const TAPS: usize>(
     let (width, height) = (view.size.width as i32, view.size.height as i32);
     let (data, stride) = (view.data, view.stride);
     let before = TAPS as i32 / 2 - 1;
+    // Away from the edges nothing needs clamping, and four bytes can be read for any pixel.
+    let last = [width - TAPS as i32 - 3 / N as i32, height - TAPS as i32];
+    let (mut corners, mut fractions) = ([[0; RUN]; 2], [[0.0; RUN]; 2]);
     for (row, y) in out.rows_mut().zip(0i32..) {
         let y = f64::from(y) + 0.5;
-        let slide = [matrix[0][1] * y, matrix[1][1] * y];
-        let mut column = -0.5;
-        for out in row.as_chunks_mut::<N>().0 {
-            column += 1.0;
-            let x = matrix[0][0] * column + slide[0] + matrix[0][2];
-            let y = matrix[1][0] * column + slide[1] + matrix[1][2];
-            if !(x >= 0.0 && x < f64::from(width) && y >= 0.0 && y < f64::from(height)) {
-                continue;
-            }
-            let (x, y) = (x - 0.5, y - 0.5);
-            let (left, top) = (x.floor(), y.floor());
-            let (across, down) = (L::all(x - left), L::all(y - top));
-            let (left, top) = (whole(left) - before, whole(top) - before);
-            let mut rows = [L::all(0.0); TAPS];
-            let mut points = rows;
-            // Away from the edges nothing needs clamping, and four bytes can be read for any pixel.
-            if left >= 0
-                && left + TAPS as i32 + (3 / N as i32) <= width
-                && top >= 0
-                && top + TAPS as i32 <= height
-            {
-                let first = top as usize * stride + left as usize * N;
-                for (tap, result) in rows.iter_mut().enumerate() {
-                    let bytes = &data[first + tap * stride..][..(TAPS - 1) * N + 4];
-                    for (tap, point) in points.iter_mut().enumerate() {
-                        let at = tap * N;
-                        *point =
-                            L::from_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]]);
-                    }
-                    *result = curve(&points, across);
-                }
-            } else {
-                for (result, y) in rows.iter_mut().zip(top..) {
-                    let pixels = view.row(y.clamp(0, height - 1) as usize).as_chunks::<N>().0;
-                    for (point, x) in points.iter_mut().zip(left..) {
-                        let pixel = pixels[x.max(0).min(width - 1) as usize];
-                        *point =
-                            L::from_bytes([pixel[0], pixel[1 % N], pixel[2 % N], pixel[3 % N]]);
-                    }
-                    *result = curve(&points, across);
+        for (run, first) in row
+            .as_chunks_mut::<N>()
+            .0
+            .chunks_mut(RUN)
+            .zip((0..).step_by(RUN))
+        {
+            for (axis, len) in [width, height].into_iter().enumerate() {
+                let [a, b, c] = matrix[axis];
+                for index in 0..RUN {
+                    let at = a * (f64::from(first + index as i32) + 0.5) + b * y + c;
+                    let floor = (at - 0.5).floor();
+                    let inside = at >= 0.0 && at < f64::from(len);
+                    corners[axis][index] =
+                        whole(if inside { floor } else { OUTSIDE.into() }) - before;
+                    fractions[axis][index] = at - 0.5 - floor;
                 }
             }
-            for (out, byte) in out.iter_mut().zip(curve(&rows, down).to_bytes()) {
-                *out = byte;
+            for (index, out) in run.iter_mut().enumerate() {
+                let (left, top) = (corners[0][index], corners[1][index]);
+                let at = [fractions[0][index], fractions[1][index]];
+                let bytes = if left.min(top) >= 0 && left <= last[0] && top <= last[1] {
+                    let first = top as usize * stride + left as usize * N;
+                    interior::<L, N, TAPS>(&data[first..], stride, at)
+                } else if left.min(top) > OUTSIDE {
+                    at_edge::<L, N, TAPS>(view, [left, top], at)
+                } else {
+                    continue;
+                };
+                out.copy_from_slice(&bytes[..N]);
             }
         }
     }
+}
+
+/// The value between the `TAPS`×`TAPS` pixels from (`left`, `top`) on, with the edges repeated.
+#[inline(always)]
+fn at_edge<L: Lanes, const N: usize, const TAPS: usize>(
+    view: View,
+    [left, top]: [i32; 2],
+    [across, down]: [f64; 2],
+) -> [u8; 4] {
+    let clamped = |at: i32, len: usize| (at.max(0) as usize).min(len - 1);
+    let mut rows = [L::all(0.0); TAPS];
+    let mut points = rows;
+    for (result, y) in rows.iter_mut().zip(top..) {
+        let pixels = view.row(clamped(y, view.size.height)).as_chunks::<N>().0;
+        for (point, x) in points.iter_mut().zip(left..) {
+            let pixel = pixels[clamped(x, view.size.width)];
+            *point = L::from_bytes([pixel[0], pixel[1 % N], pixel[2 % N], pixel[3 % N]]);
+        }
+        *result = curve(&points, L::all(across));
+    }
+    curve(&rows, L::all(down)).to_bytes()
+}
+
+/// The value between the `TAPS`×`TAPS` pixels at the start of `data`.
+#[inline(always)]
+fn interior<L: Lanes, const N: usize, const TAPS: usize>(
+    data: &[u8],
+    stride: usize,
+    [across, down]: [f64; 2],
+) -> [u8; 4] {
+    // A shear or a shift stays on the pixels' centres along one axis, where a curve is its point.
+    let before = TAPS / 2 - 1;
+    if down == 0.0 {
+        return along::<L, TAPS>(&data[before * stride..], N, across).to_bytes();
+    }
+    if across == 0.0 {
+        return along::<L, TAPS>(&data[before * N..], stride, down).to_bytes();
+    }
+    if TAPS == 4
+        && let Some(bytes) = L::quick_bicubic::<N>(data, stride, [across, down])
+    {
+        return bytes;
+    }
+    let mut rows = [L::all(0.0); TAPS];
+    for (tap, result) in rows.iter_mut().enumerate() {
+        *result = along::<L, TAPS>(&data[tap * stride..], N, across);
+    }
+    curve(&rows, L::all(down)).to_bytes()
+}
+
+/// The curve through `TAPS` pixels that are `step` bytes apart.
+#[inline(always)]
+fn along<L: Lanes, const TAPS: usize>(data: &[u8], step: usize, t: f64) -> L {
+    let data = &data[..(TAPS - 1) * step + 4];
+    let mut points = [L::all(0.0); TAPS];
+    for (tap, point) in points.iter_mut().enumerate() {
+        *point = L::from_bytes(bytemuck::pod_read_unaligned(&data[tap * step..][..4]));
+    }
+    curve(&points, L::all(t))
 }
 
 /// A whole number as an integer. The sum has it in its low bits, which beats a saturating cast.

@@ -10,7 +10,7 @@ import stoker
 from tests.support import run_python
 
 
-@pytest.mark.parametrize("name", ["", "check", "bench", "preview", "pack", "info"])
+@pytest.mark.parametrize("name", ["", "run", "check", "bench", "preview", "pack", "info"])
 def test_help_has_examples(command, name):
     result = command(*name.split(), "--help")
     assert result.code == 0

@@ -22,8 +22,13 @@ _MODULE = "accelerate.data_loader"
 _ITERATION = "_iteration"
 
 
-def replace_torchdata(loader_type: Callable[..., object]) -> None:
-    """Make adapters build `loader_type` where they would build torchdata's loader."""
+def replace_torchdata(
+    loader_type: Callable[..., object], options_of: Callable[[object], Mapping[str, object]]
+) -> None:
+    """Make adapters build `loader_type` where they would build torchdata's loader.
+
+    `options_of` gives stoker's options of the loader that an adapter replaces.
+    """
     from accelerate import data_loader
 
     adapter_type = data_loader.DataLoaderAdapter
@@ -39,12 +44,13 @@ def replace_torchdata(loader_type: Callable[..., object]) -> None:
         batch_sampler: object = None,
         **options: object,
     ) -> None:
-        options["batch_sampler"] = batch_sampler
+        source = _arguments_of_prepare(depth=3).get("dataloader")
+        # Accelerate has read attributes, which a subclass may use for things of its own.
+        options.update(options_of(source), batch_sampler=batch_sampler)
         if not use_stateful_dataloader:
             original_init(adapter, dataset, **options)
             return
         # Accelerate's own table of carried arguments also feeds loaders that refuse this one.
-        source = _arguments_of_prepare(depth=3).get("dataloader")
         options.setdefault("snapshot_every_n_steps", getattr(source, "snapshot_every_n_steps", 1))
         adapter.base_dataloader = loader_type(dataset, **options)
         adapter.use_stateful_dataloader = adapter.has_stoker_state = True

@@ -10,12 +10,20 @@ from typing import NoReturn
 
 from stoker import _core
 from stoker._util.text import printable
-from stoker.cli import bench, check, info, pack, preview
+from stoker.cli import bench, check, info, pack, preview, run
 from stoker.cli.output import Exit, in_flags, tell
 
-_COMMANDS = {"check": check, "bench": bench, "preview": preview, "pack": pack, "info": info}
+_COMMANDS = {
+    "run": run,
+    "check": check,
+    "bench": bench,
+    "preview": preview,
+    "pack": pack,
+    "info": info,
+}
 _EPILOG = """\
 examples:
+  stoker run train.py --epochs 90
   stoker check train/
   stoker bench train/
   stoker preview train/ -o sheet.png
@@ -56,7 +64,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: Sequence[str] | None) -> int:
     try:
-        arguments = _parser().parse_args(argv)
+        arguments = _parser().parse_args(argv, argparse.Namespace(owns_process=argv is None))
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             return int(_COMMANDS[arguments.command].run(arguments))
@@ -74,7 +82,7 @@ def _parser() -> argparse.ArgumentParser:
     layout = argparse.RawDescriptionHelpFormatter
     parser = _Parser(
         prog="stoker",
-        description="Check, measure, preview and pack training data.",
+        description="Run training scripts, and check, measure, preview and pack their data.",
         epilog=_EPILOG,
         formatter_class=layout,
     )

@@ -6,18 +6,22 @@ import random
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from stoker._util.tensors import torch_is_loaded
+from stoker._util.types import AnyDataset
 from stoker.datasets.base import is_iterable
 from stoker.diagnostics.timing import steady_rate
+from stoker.execution.workers.search import reachable
 from stoker.loader.driver import Driver
 from stoker.loader.iterator import LoaderIterator
 from stoker.plan.settings import Settings
 from stoker.plan.tasks import Tasks
 from stoker.samplers import generator as generators
+
+T = TypeVar("T")
 
 _EMPTY = "the loader yields no batches, so there is nothing to measure"
 
@@ -40,12 +44,8 @@ class Rehearsal:
         settings = replace(self._settings, num_workers=workers, worker_mode=mode)
         dataset = settings.spec.dataset
         if is_iterable(dataset):
-            settings = replace(settings, spec=replace(settings.spec, dataset=_copy(dataset, {})))
-        with (
-            _generators_restored(),
-            _attributes_restored(dataset),
-            contextlib.closing(_batch_sizes(settings, limit)) as sizes,
-        ):
+            settings = replace(settings, spec=replace(settings.spec, dataset=copy_of(dataset, {})))
+        with left_as_found(dataset), contextlib.closing(_batch_sizes(settings, limit)) as sizes:
             return steady_rate(sizes, workers, until, limit)
 
 
@@ -56,13 +56,8 @@ class _Indices:
     """
 
     def __init__(self, settings: Settings) -> None:
-        sampler, self._batched = settings.index_sampler, settings.spec.batched
-        holders = (sampler, getattr(sampler, "sampler", None))
-        sources = [
-            getattr(each, name, None) for each in holders for name in ("data_source", "dataset")
-        ]
-        shared = [*_nested(settings.spec.dataset), *sources]
-        self._sampler = _copy(sampler, {id(each): each for each in shared if each is not None})
+        self._batched = settings.spec.batched
+        [self._sampler] = copy_of_samplers([settings.index_sampler], settings.spec.dataset, {})
         self._tasks: Iterator[Any] = iter(())
 
     def __iter__(self) -> "_Indices":
@@ -99,12 +94,21 @@ def _batch_sizes(settings: Settings, limit: float) -> Generator[int, None, None]
             raise ValueError(_EMPTY)
 
 
-def _copy(source: Any, shared: dict[int, Any]) -> Any:
+def copy_of_samplers(samplers: list[T], dataset: AnyDataset, shared: dict[int, object]) -> list[T]:
+    """Deep copies that share their datasets with the originals. `shared` is `copy_of`'s."""
+    holders = [*samplers, *(getattr(sampler, "sampler", None) for sampler in samplers)]
+    sources = [getattr(each, name, None) for each in holders for name in ("data_source", "dataset")]
+    shared = {id(each): each for each in (*_nested(dataset), *sources) if each is not None} | shared
+    return [copy_of(sampler, shared) for sampler in samplers]
+
+
+def copy_of(source: T, shared: dict[int, object]) -> T:
+    """A deep copy. `shared` has, by their ids, the objects that already have a counterpart."""
     try:
         return copy.deepcopy(source, shared)
     except Exception as error:
         raise TypeError(
-            f"tune runs a copy of the {type(source).__name__}, so as not to use it up, but "
+            f"a trial runs a copy of the {type(source).__name__}, so as not to use it up, but "
             f"copy.deepcopy failed: {error}"
         ) from error
 
@@ -135,15 +139,33 @@ def _attributes_restored(dataset: Any) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _generators_restored() -> Iterator[None]:
-    sources: list[Any] = [generators.global_generator()]
+def left_as_found(dataset: AnyDataset, *others: object) -> Iterator[list[object]]:
+    """Restore the dataset's attributes, the global generators, and those that the arguments hold.
+
+    It yields the generators.
+    """
+    roots = [dataset, *others, generators.global_generator()]
     if torch_is_loaded():
         import torch
 
-        sources.append(torch.default_generator)
-    with contextlib.ExitStack() as stack:
+        roots.append(torch.default_generator)
+    with _attributes_restored(dataset), contextlib.ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state(legacy=False))
-        for source in sources:
-            stack.callback(source.set_state, source.get_state())
-        yield
+        held = [each for root in roots for _, each in reachable({"": root})]
+        yield [each for each in held if _restore_on_exit(each, stack)]
+
+
+def _restore_on_exit(source: object, stack: contextlib.ExitStack) -> bool:
+    """Whether `source` is a generator. If so, `stack` sets it back to the state that it has now."""
+    if generators.is_generator(source):
+        stack.callback(source.set_state, source.get_state())  # type: ignore[arg-type]
+    elif isinstance(source, np.random.RandomState):
+        stack.callback(source.set_state, source.get_state(legacy=False))
+    elif isinstance(source, np.random.Generator):
+        stack.callback(setattr, source.bit_generator, "state", source.bit_generator.state)
+    elif isinstance(source, random.Random) and not isinstance(source, random.SystemRandom):
+        stack.callback(source.setstate, source.getstate())
+    else:
+        return False
+    return True

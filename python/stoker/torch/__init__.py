@@ -23,6 +23,7 @@ from torch.utils.data import (
     random_split,
 )
 
+from stoker.torch.comparing import compare
 from stoker.torch.frameworks import install
 from stoker.torch.loader import DataLoader
 from stoker.torch.samplers import (
@@ -53,6 +54,7 @@ __all__ = [
     "SubsetRandomSampler",
     "TensorDataset",
     "WeightedRandomSampler",
+    "compare",
     "default_collate",
     "default_convert",
     "get_worker_info",

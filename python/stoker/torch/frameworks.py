@@ -2,14 +2,15 @@
 
 import inspect
 
-from torch.utils import data
-
+from stoker._util.import_hooks import after_import
 from stoker.adapters.accelerate_state import replace_torchdata
+from stoker.torch.everywhere import replace_torch_loader
 from stoker.torch.loader import DataLoader
 from stoker.torch.stateful import StatefulDataLoader
+from stoker.torch.subclasses import OPTIONS, options_of
 
 
-def install() -> None:
+def install(*, everywhere: bool = False) -> None:
     """Make Accelerate, and with it the Hugging Face Trainer, build stoker's loader from now on.
 
     `accelerator.prepare` replaces every loader with a new one, which is otherwise torch's. After
@@ -17,16 +18,26 @@ def install() -> None:
     `use_stateful_dataloader=True` it is `stoker.torch.StatefulDataLoader`, and not torchdata's.
     Calling this again changes nothing.
 
+    Args:
+        everywhere: Also make `torch.utils.data.DataLoader` and its subclasses stoker's, for the
+            rest of the process. `augmentation` then defaults to `"torch"` in all loaders of
+            `stoker.torch`, so that their batches stay the same. Accelerate is not needed for this.
+
     Raises:
-        ImportError: If Accelerate is not installed.
+        ImportError: If Accelerate is not installed, and `everywhere` is False.
     """
+    if not everywhere:
+        _install_in_accelerate()
+    elif replace_torch_loader():
+        after_import("accelerate", _install_in_accelerate)
+
+
+def _install_in_accelerate() -> None:
     from accelerate import data_loader
 
     data_loader.DataLoader = DataLoader
     # The arguments that are carried over to the new loader, and their defaults.
     carried = getattr(data_loader, "_PYTORCH_DATALOADER_KWARGS", {})
-    torchs = inspect.signature(data.DataLoader).parameters
-    for name, parameter in inspect.signature(DataLoader).parameters.items():
-        if name not in torchs:
-            carried[name] = parameter.default
-    replace_torchdata(StatefulDataLoader)
+    parameters = inspect.signature(DataLoader).parameters
+    carried.update({name: parameters[name].default for name in OPTIONS})
+    replace_torchdata(StatefulDataLoader, options_of)

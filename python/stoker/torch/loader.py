@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterable
 from multiprocessing.context import BaseContext
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from torch.utils import data
 
@@ -27,7 +27,11 @@ from stoker.torch.iterator import MultiProcessingIterator, SingleProcessIterator
 T_co = TypeVar("T_co", covariant=True)
 
 
-class DataLoader(LoaderBase, data.DataLoader[T_co]):
+class _TorchLayout(Generic[T_co]):
+    """A first base like torch's. Python then lets a torch loader's `__class__` become stoker's."""
+
+
+class DataLoader(_TorchLayout[T_co], LoaderBase, data.DataLoader[T_co]):
     """torch's `DataLoader`, which runs natively wherever it can. `explain()` says where that is.
 
     It yields tensors in torch's structure and dtypes, and for the same seed in torch's order.
@@ -47,7 +51,8 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
         cache: A memory budget such as `"8GB"`, to make the later epochs over pictures faster.
         optimize: With False, the pictures that your own code opens are left to Pillow.
         augmentation: `"stoker"` lets torchvision's random transforms in a native dataset draw from
-            a stream of stoker's own. With `"torch"` they make torch's very draws.
+            a stream of stoker's own. With `"torch"` they make torch's very draws. That is the
+            default after `install(everywhere=True)`.
 
     Raises:
         ValueError: An argument is out of range, or excludes another.
@@ -123,14 +128,17 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
         self._driver = self._new_driver()
 
     def __iter__(self) -> Any:
+        self._before_epoch()
+        # torch's method keeps `_iterator` for persistent workers, and calls `_get_iterator`.
+        return super().__iter__()
+
+    def _before_epoch(self) -> None:
         if reason := self._why_torch_iterates():
             if self.worker_mode == "native":
                 check_native([reason])
             has_options = self.worker_mode == "thread" or self.on_error != "raise" or self.cache
             if private.MISSING or has_options:
                 warn(f"{reason}. stoker's own options have no effect")
-        # torch's method keeps `_iterator` for persistent workers, and calls `_get_iterator`.
-        return super().__iter__()
 
     def explain(self) -> Plan:
         """As `stoker.DataLoader.explain`: what will run natively, what in Python and why."""

@@ -37,12 +37,18 @@ def run_python(*arguments, cwd):
     return output
 
 
-def torchrun(*arguments, cwd):
+def torchrun(*arguments, cwd, launcher=()):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     address = ["--master-addr=127.0.0.1", "--local-addr=127.0.0.1", f"--master-port={port}"]
     return run_python(
-        "-m", "torch.distributed.run", "--nproc-per-node=2", *address, *arguments, cwd=cwd
+        *launcher,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        *address,
+        *arguments,
+        cwd=cwd,
     )
 
 

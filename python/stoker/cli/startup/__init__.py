@@ -1,0 +1,1 @@
+"""The folder that `stoker run` puts on PYTHONPATH, so that Python runs its `sitecustomize`."""

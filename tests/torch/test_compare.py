@@ -79,6 +79,7 @@ def fail():
 
 @pytest.mark.parametrize("kind", [DataLoader, StatefulDataLoader, data.DataLoader])
 @pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.filterwarnings("ignore:Noisy draws")
 def test_equal_batches_and_an_undisturbed_run(kind, workers):
     def epochs(compares):
         torch.manual_seed(0), random.seed(0), np.random.seed(0)

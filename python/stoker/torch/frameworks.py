@@ -29,7 +29,8 @@ def install(*, everywhere: bool = False) -> None:
     if not everywhere:
         _install_in_accelerate()
     elif replace_torch_loader():
-        after_import("accelerate", _install_in_accelerate)
+        # Not the package: under `stoker run`, its unfinished import of torch may be the caller.
+        after_import("accelerate.data_loader", _install_in_accelerate)
 
 
 def _install_in_accelerate() -> None:

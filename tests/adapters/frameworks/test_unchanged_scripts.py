@@ -25,10 +25,14 @@ def test_the_losses_are_those_of_plain_python(folder, tmp_path, job, ranks):
 
 @pytest.mark.parametrize("is_outside", [True, False])
 def test_torchruns_ranks_get_stokers_loader(tmp_path, is_outside):
-    code = "import os, torch; os.write(1, torch.utils.data.DataLoader.__module__.encode() + b' ')"
+    # Here it is Accelerate that imports torch.
+    code = """import accelerate, os, torch
+loader = accelerate.data_loader.prepare_data_loader(torch.utils.data.DataLoader([1], cache="1MB"))
+os.write(1, f"{loader.cache} ".encode())
+"""
     (tmp_path / "train.py").write_text(code)
     if is_outside:
         output = torchrun("-m", "stoker", "run", "train.py", cwd=tmp_path)
     else:
         output = torchrun("train.py", cwd=tmp_path, launcher=["-m", "stoker", "run"])
-    assert output.split() == ["stoker.torch.loader"] * 2
+    assert output.split() == ["1MB"] * 2

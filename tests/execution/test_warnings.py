@@ -160,3 +160,42 @@ def test_an_archive_that_forked_workers_share(tmp_path, kind):
     assert "(dataset.archive." in str(warning.message)
     assert not warnings_of(kit.loader(Archived(tmp_path, kind), num_workers=1))
     assert not warnings_of(kit.loader(Archived(tmp_path, kind, reopens=True)))
+
+
+def jitter():
+    return SHARED_RNG.random()
+
+
+class Augmenter:
+    rng = random.Random(1)
+
+    def __call__(self, index):
+        return self.draw() if index % 2 else self.rng.random()
+
+    def draw(self):
+        return 0.0
+
+
+class Derived(Augmenter):
+    pass
+
+
+class WithHelper(Augmenter):
+    rng = random.SystemRandom()
+
+    def draw(self):
+        return jitter()
+
+
+@pytest.mark.parametrize(
+    ("sample", "place"),
+    [
+        (Derived(), "dataset.function.rng"),
+        (WithHelper(), "the global SHARED_RNG"),
+        (functools.partial(lambda draw, index: draw(), random.Random(2).random), "__self__"),
+        (functools.partial(lambda bits, index: bits.random_raw() % 9, np.random.PCG64(0)), "args"),
+    ],
+)
+def test_a_generator_behind_a_base_class_a_helper_or_a_method(sample, place):
+    (warning,) = warnings_of(kit.loader(kit.Calls(4, sample), 2))
+    assert place in str(warning.message)

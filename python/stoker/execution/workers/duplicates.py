@@ -90,7 +90,7 @@ class InheritedState:
 def _reader_for(value: object) -> tuple[str, Callable[[], tuple[object, object]]] | None:
     # Not isinstance, which would ask a proxy for its class. The global ones are seeded anew.
     kind = type(value)
-    if issubclass(kind, np.random.Generator | np.random.RandomState):
+    if issubclass(kind, np.random.Generator | np.random.RandomState | np.random.BitGenerator):
         return None if value is np.random.mtrand._rand else ("NumPy Generator", _pickler(value))
     if issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom):
         is_own = value is not vars(random)["_inst"]

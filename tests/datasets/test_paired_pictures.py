@@ -12,7 +12,7 @@ PHOTOS = np.random.default_rng(0).integers(0, 256, (8, 16, 16), np.uint8)
 CROP = T.RandomCrop(4)
 
 
-@pytest.mark.parametrize("record", [stoker.ArrayDataset, stoker.StackDataset])
+@pytest.mark.parametrize("record", [stoker.ArrayDataset, stoker.StackDataset, stoker.TensorDataset])
 @pytest.mark.parametrize(
     "recipes",
     [

@@ -87,6 +87,7 @@ class TensorDataset(Dataset[tuple[Sample, ...]]):
             # AssertionError, as in torch.
             raise AssertionError(f"the arrays differ in length: {sorted(lengths)}")
         self.tensors = tuple(map(_indexed_by_row, tensors))
+        warn_of_separate_draws(self.tensors)
 
     def __getitem__(self, index: Index) -> tuple[Sample, ...]:
         return tuple(tensor[index] for tensor in self.tensors)

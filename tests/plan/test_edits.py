@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from torch.utils import data
-from torchvision import datasets, transforms
+from torchvision import datasets, transforms, tv_tensors
 from torchvision.transforms import v2
 
 import stoker
@@ -270,3 +270,90 @@ def test_an_older_torch_never_has_its_memory_read_ahead():
 def test_a_loader_pickles_with_its_persistent_iterator():
     loader = DataLoader(numbers(), 6, num_workers=1, persistent_workers=True)
     assert_same(list(loader), list(pickle.loads(pickle.dumps(loader))))
+
+
+VIEW_EDITS = {
+    "transposed": lambda tensor: tensor.transpose_(1, 2),
+    "narrowed": lambda tensor: setattr(tensor, "data", tensor[:, :2]),
+    "replaced": lambda tensor: tensor.set_(tensor.flip(0)),
+}
+
+
+def digits():
+    dataset = object.__new__(datasets.MNIST)
+    dataset.data = torch.arange(96, dtype=torch.uint8).view(6, 4, 4)
+    dataset.targets = torch.arange(6)
+    dataset.transform, dataset.target_transform = transforms.ToTensor(), None
+    return dataset
+
+
+@pytest.mark.parametrize("edit", VIEW_EDITS.values(), ids=VIEW_EDITS)
+def test_a_tensor_that_becomes_another_view(edit):
+    check(digits, lambda d: edit(d.data))
+
+
+def test_a_tensor_of_labels_that_gets_other_memory():
+    check(digits, lambda d: d.targets.set_(d.targets + 1))
+
+
+def shards():
+    shared = data.TensorDataset(torch.arange(4))
+    parts = [data.TensorDataset(torch.full((2,), number)) for number in range(600)]
+    return data.ConcatDataset([*parts, data.Subset(shared, [0, 1]), data.Subset(shared, [2, 3])])
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda d: setattr(d.datasets[599], "tensors", (torch.tensor([-1, -2]),)),
+        lambda d: d.datasets[599].tensors[0].share_memory_().neg_(),
+        lambda d: setattr(d.datasets[-1].dataset, "tensors", (-torch.arange(4),)),
+    ],
+)
+def test_an_edit_to_one_of_many_parts(edit):
+    check(shards, edit, sampler=[0, 1, 1202, 1203, 1198, 1199])
+
+
+def test_a_batch_does_not_check_every_part(monkeypatch):
+    dataset, checked = shards(), []
+    last = dataset.datasets[599].tensors[0]
+    monkeypatch.setattr(last, "data_ptr", lambda: checked.append(0) or last.detach().data_ptr())
+    batches = iter(DataLoader(dataset, 2, sampler=[0, 1, 1198, 1199]))
+    checked.clear()
+    next(batches)
+    assert not checked
+    next(batches)
+    assert checked
+
+
+class Shift:
+    def __init__(self, amount):
+        self.amount = amount
+
+    def __call__(self, value):
+        return value + self.amount
+
+    def __eq__(self, other):
+        return type(other) is Shift
+
+    __hash__ = None
+
+
+@pytest.mark.parametrize("where", ["transform", "target_transform"])
+def test_parts_keep_their_own_steps_though_those_compare_equal(folder, where):
+    parts = [datasets.ImageFolder(folder, recipe()) for _ in range(2)]
+    for amount, part in enumerate(parts):
+        if where == "transform":
+            part.transform.transforms.append(Shift(amount))
+        else:
+            part.target_transform = Shift(amount)
+    both = data.ConcatDataset(parts)
+    assert_same(list(DataLoader(both, 2)), list(data.DataLoader(both, 2)))
+
+
+def test_the_return_type_of_torchvisions_tensors(folder):
+    dataset = datasets.ImageFolder(folder, v2.Compose([v2.Resize((8, 8)), v2.ToImage()]))
+    assert DataLoader(dataset, 2).explain().native
+    with tv_tensors.set_return_type("TVTensor"):
+        for kind in (DataLoader, data.DataLoader):
+            assert type(next(iter(kind(dataset, 2)))[0]) is tv_tensors.Image

@@ -4,6 +4,7 @@ Without workers, torch calls `dataset[i]` at each batch, so an edit in mid-epoch
 plan reads the dataset only at `iter()`, and is therefore made again when one of these checks fails.
 """
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -31,9 +32,9 @@ _MAX_SETTING_ITEMS = 16
 class Guards:
     """The containers and values that planning has read, each with what it held then."""
 
-    def __init__(self) -> None:
-        # Each tensor's `data_ptr` method, and what that gave.
-        self.addresses: list[Probe] = []
+    def __init__(self, outer: "Guards | None" = None) -> None:
+        # Each tensor's `data_ptr` method, and what that gave. One list serves the whole plan.
+        self.addresses: list[Probe] = [] if outer is None else outer.addresses
         self._values: list[Probe] = []
         self._containers = _core.Watch()
         self._seen: set[int] = set()
@@ -43,7 +44,12 @@ class Guards:
 
     def watch_address(self, tensor: "Tensor") -> None:
         """`share_memory_` moves a tensor's data, and later edits go to the new place."""
-        self.addresses.append((tensor.data_ptr, tensor.data_ptr()))
+        self.watch_value(tensor.data_ptr)
+        self.addresses.append(self._values[-1])
+
+    def watch_view(self, tensor: "Tensor") -> None:
+        """Watch a tensor's storage, shape and strides, which `set_`, `t_` or `.data =` change."""
+        self.watch_value(functools.partial(tensor.is_set_to, tensor.detach()))
 
     def watch_items(self, container: object) -> None:
         """Watch which objects a list or a dict holds. Anything else is taken to be immutable."""
@@ -70,7 +76,7 @@ class Guards:
         return _any_changed(self.addresses)
 
     def has_any_failed(self) -> bool:
-        return self._containers.has_changed() or _any_changed(self._values + self.addresses)
+        return self._containers.has_changed() or _any_changed(self._values)
 
 
 def _any_changed(probes: list[Probe]) -> bool:

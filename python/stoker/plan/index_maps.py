@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from types import BuiltinMethodType, MethodType
 
 import numpy as np
 
 from stoker import _core
 from stoker._util.tensors import is_tensor
-from stoker._util.types import Index
+from stoker._util.types import Index, SampleFunction
 from stoker.columns.base import NativeField
 from stoker.columns.context import ReadContext
-from stoker.columns.guards import RowCheck, Rows, integers_check
+from stoker.columns.guards import Guards, RowCheck, Rows, integers_check
 from stoker.datasets.base import ConcatDataset
 from stoker.datasets.structure import NotNativeError
 from stoker.datasets.subset import Subset
 from stoker.plan.tree import Leaf, Map, Node, PythonField, Record, leaves, walk, with_leaves
+from stoker.transforms.lowering import Rest
 
 # Listing a range costs 8 bytes an index.
 _MAX_LISTED_RANGE = 1 << 29
@@ -71,6 +73,15 @@ def _any_of(checks: list[RowCheck]) -> RowCheck | None:
     return lambda rows: any(check(rows) for check in checks)
 
 
+def with_guards(tree: Node, guards: Guards) -> Node:
+    """The tree, with `guards` checked by only those batches that have one of its rows."""
+    parts = leaves(tree)
+    at, field = next((at, leaf) for at, leaf in enumerate(parts) if isinstance(leaf, NativeField))
+    checks: list[RowCheck | None] = [lambda rows: guards.has_any_failed(), field.is_stale]
+    parts[at] = replace(field, is_stale=_any_of([check for check in checks if check]))
+    return with_leaves(tree, iter(parts))
+
+
 def concat_of(trees: Sequence[Node], lengths: Sequence[int], context: ReadContext) -> Node:
     """The trees one after the other. `lengths` are those that the ConcatDataset goes by."""
     first = _signature(trees[0])
@@ -90,10 +101,17 @@ def _signature(tree: Node) -> list[object]:
         if isinstance(node, NativeField):
             return node.dtype, node.ndim, node.form
         if isinstance(node, Map):
-            return node.step.function
+            return _identity(node.step.function)
         return node.is_dict if isinstance(node, Record) else None
 
     return [(path, type(node), traits(node)) for path, node in walk(tree)]
+
+
+def _identity(function: SampleFunction) -> object:
+    """Equal for the same code on the same object. A user's `__eq__` may be lax, or may raise."""
+    if isinstance(function, Rest):
+        return [*map(_identity, function.steps)], function.tensors, function.converted
+    return function if isinstance(function, MethodType | BuiltinMethodType) else id(function)
 
 
 def _join(parts: Sequence[Leaf], lengths: Sequence[int]) -> Leaf:

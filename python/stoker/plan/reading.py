@@ -10,6 +10,7 @@ from stoker._util.patching import patched_method
 from stoker._util.types import MapDataset
 from stoker.columns.base import Column
 from stoker.columns.context import ReadContext
+from stoker.columns.guards import Guards
 from stoker.datasets.base import is_iterable
 from stoker.datasets.batching import batch_getter
 from stoker.datasets.structure import (
@@ -22,10 +23,12 @@ from stoker.datasets.structure import (
     Structure,
     SubsetOf,
 )
-from stoker.plan.index_maps import concat_of, subset_of
+from stoker.plan.index_maps import concat_of, subset_of, with_guards
 from stoker.plan.tree import Map, Node, PythonField, Record, leaves, native_fields, python_reasons
 
 _STRUCTURES = (RecordOf, SubsetOf, ConcatOf, MapOf)
+# Past this many datasets, checking the guards of all costs more than finding those of a batch.
+_MAX_DATASETS_GUARDED_TOGETHER = 512
 
 
 def read_dataset(dataset: MapDataset, context: ReadContext) -> tuple[Node, ReadContext]:
@@ -59,12 +62,19 @@ class _Reader:
         return self._trees[id(part)][1]
 
     def _read_dataset(self, dataset: MapDataset) -> Node:
+        outer = guards = self.context.guards
+        if len(self._trees) > _MAX_DATASETS_GUARDED_TOGETHER:
+            self.context.guards = guards = Guards(outer)
         try:
             tree = self._build(self._describe(dataset), dataset)
         except NotNativeError as error:
             return PythonField(dataset, str(error))
+        finally:
+            self.context.guards = outer
         # Taking it apart gains nothing without a native field.
-        return tree if native_fields(tree) else PythonField(dataset, python_reasons(tree)[-1])
+        if not native_fields(tree):
+            return PythonField(dataset, python_reasons(tree)[-1])
+        return tree if guards is outer else with_guards(tree, guards)
 
     def _describe(self, dataset: Part) -> Structure:
         name, describer = type(dataset).__name__, DESCRIBERS.get(type(dataset))

@@ -76,6 +76,7 @@ def _describe_mnist(dataset: datasets.MNIST, context: ReadContext) -> RecordOf:
     pixels = dataset.data
     if not _is_plain_tensor(pixels) or pixels.dtype is not torch.uint8 or pixels.ndim != 3:
         raise NotNativeError("the dataset's data is not a uint8 tensor of gray pictures")
+    context.guards.watch_view(pixels)
     return _labelled(dataset, pixels, _labels(dataset.targets, context), context)
 
 
@@ -90,6 +91,8 @@ def _labels(targets: Any, context: ReadContext) -> Labels:
     elif _is_plain_tensor(targets) or type(targets) is np.ndarray:
         is_vector = targets.ndim == 1 and targets.dtype != object
         if is_vector and np.can_cast((array := array_in_memory(targets)).dtype, np.int64):
+            if isinstance(targets, torch.Tensor):
+                context.guards.watch_view(targets)
             return Labels(array)
     raise NotNativeError("the dataset's targets are not plain integers")
 

@@ -106,6 +106,8 @@ def _describe(step: Theirs, given: Input) -> Described:
         return [], form
     if cls is None:
         return _OTHERS[name](step, given)
+    if cls is T.ToImage and type(TV_IMAGE.present(np.zeros(1))[None]) is not torch.Tensor:
+        raise NotNativeError("gives batches of tv_tensors.Image, as set_return_type has asked")
     if cls._converts:
         converted = TV_IMAGE if cls is T.ToImage else TENSOR
         return _copy(step, cls)._describe(given._replace(converted=converted))[0], converted

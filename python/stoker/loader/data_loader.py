@@ -181,7 +181,7 @@ class DataLoader(LoaderBase, Generic[T_co]):
 class _Endless:
     """The `sampler` of an iterable dataset."""
 
-    def __iter__(self) -> Iterator[None]:
+    def __iter__(self) -> Iterator[Index]:
         return itertools.repeat(None)
 
 

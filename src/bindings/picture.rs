@@ -166,6 +166,12 @@ impl PictureSource {
         self.0.is_read_apart()
     }
 
+    /// How often a region of a JPEG has been decoded.
+    #[getter]
+    fn decodes(&self) -> usize {
+        self.0.decodes()
+    }
+
     fn decode_whole(&self, py: Python<'_>) -> PyResult<()> {
         detached(py, || self.0.reader().whole().map(|_| ()))
     }

@@ -27,8 +27,8 @@ class ReadContext:
     exact_draws: bool = False
     # Whether stoker's own columns do so too, for another library's transforms.
     exact_draws_in_columns: bool = False
-    # Whether there is a cache, which only natively decoded pictures can use.
-    caches: bool = False
+    # Whether Python code may open files in the core's place: it defers, and no cache is lost.
+    may_defer_files: bool = False
     # Whether to read copies of the columns that the training loop could edit.
     copies: bool = False
     guards: Guards = field(default_factory=Guards)

@@ -22,6 +22,7 @@ from stoker.columns.metadata import picture_with_metadata
 from stoker.columns.sequences import Ragged
 from stoker.samplers.generator import draw_seed
 from stoker.transforms.lowering import Lowered, lower
+from stoker.transforms.recognition import is_all_stokers
 
 Pictures = _core.PathList | Ragged | Array
 _MODES_BY_CHANNELS = {(): "L", (1,): "L", (3,): "RGB", (4,): "RGBA"}
@@ -126,7 +127,10 @@ class Images(Column):
     def _lower(self, context: ReadContext, alone: bool = False) -> tuple[NativeField, Lowered]:
         """The native steps as a field, and the transform's split. `alone` is for `dataset[i]`."""
         tensors = context.tensors
-        lowered = lower(self.transform, self.mode, tensors=tensors, draws=self._native_draws)
+        draws = self._native_draws and (
+            not context.exact_draws_in_columns or is_all_stokers(self.transform)
+        )
+        lowered = lower(self.transform, self.mode, tensors=tensors, draws=draws)
         dtype = lowered.dtype
         casts: tuple[str, ...] = ()
         for target in self._dtypes:

@@ -1,6 +1,7 @@
 """What `stoker.DataLoader` and `stoker.torch.DataLoader` have in common beyond torch's loader."""
 
 import copy
+from dataclasses import replace
 from typing import Any, Self
 
 from stoker.execution.fetch.result import BadSample
@@ -27,7 +28,8 @@ class LoaderBase:
     def explain(self) -> Plan:
         """Say what the next epoch will run natively, what in Python and why, and where.
 
-        It loads nothing, and reads the dataset and its transforms as they are now.
+        It loads nothing, and reads the dataset and its transforms as they are now. Once the
+        loader has run, it also names the calls that kept pictures from being deferred.
 
         Returns:
             The plan, which prints as a tree, and has `native`, `reasons`, `worker_mode` and
@@ -45,7 +47,7 @@ class LoaderBase:
                 native: field sample[0]: rows in memory, float64
               then: stack
         """
-        return make_plan(self._settings())
+        return self._explain(self._settings())
 
     def stats(self) -> Stats:
         """Report what the loader has done so far, and whether it holds up the training loop.
@@ -63,6 +65,10 @@ class LoaderBase:
         # A shared driver would give it the other loader's persistent workers.
         vars(twin).update(self.__getstate__(), _driver=copy.copy(self._driver))
         return twin
+
+    def _explain(self, settings: Settings) -> Plan:
+        self._driver.collect_times()
+        return replace(make_plan(settings), seen_pictures=self._driver.counters.times.pictures)
 
     def _settings(self) -> Settings:
         """The loader's arguments as they are now."""

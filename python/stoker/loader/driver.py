@@ -100,9 +100,12 @@ class Driver:
         self._workers = workers if settings.persistent_workers else None
         return workers.run(run)
 
-    def stats(self) -> Stats:
+    def collect_times(self) -> None:
         for iterator in list(self.iterators):
             iterator.collect_times()
+
+    def stats(self) -> Stats:
+        self.collect_times()
         return self.counters.report()
 
     def _keeps_seed(self, settings: Settings) -> bool:

@@ -1,8 +1,11 @@
 """Counts what a loader does, and says what holds it up."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from stoker._util.types import Index
+from stoker.adapters.pillow.scope import PictureCounts
 from stoker.execution.fetch.result import Timings
 from stoker.plan.plan import Plan
 from stoker.plan.settings import Settings
@@ -23,7 +26,13 @@ _ACTIVITIES = {
 
 
 class CacheTier(NamedTuple):
-    """What one tier of the cache holds, and the share of look-ups that it answered."""
+    """One tier of the cache.
+
+    Attributes:
+        bytes: The memory that it holds.
+        entries: The pictures that it has an entry for.
+        hit_rate: The share of look-ups that it answered.
+    """
 
     bytes: int
     entries: int
@@ -32,21 +41,37 @@ class CacheTier(NamedTuple):
 
 @dataclass(frozen=True)
 class Stats:
-    """A loader's work over all its epochs so far."""
+    """A loader's work over all its epochs so far. It prints as a table.
+
+    Attributes:
+        samples: How many were delivered.
+        batches: How many batches those were.
+        seconds: The time from each `iter()` to the last batch of that epoch.
+        wait_share: The share of that time which the loop spent inside the loader.
+        stages: The seconds in "read", "decode", "transform", "collate" and "python", summed over
+            the workers. The work on deferred pictures counts as "python".
+        slowest: The index and the seconds of the slowest samples.
+        cache: The tiers "index" and "pixels", if there is a cache.
+        verdict: A sentence on what holds the loop up, and what would help.
+        deferred: How many pictures of Python code were deferred to the core.
+        not_deferred: How often Pillow had to do the work, by a text that names the call, its file
+            and line, and what to change.
+    """
 
     samples: int
     batches: int
-    # From each `iter()` to the last batch of that epoch.
     seconds: float
-    # The share of that time which the loop spent inside the loader.
     wait_share: float
-    # Seconds in "read", "decode", "transform", "collate" and "python", summed over the workers.
     stages: dict[str, float]
-    # The index and seconds of the slowest samples.
-    slowest: list[tuple[Any, float]]
-    # The tiers "index" and "pixels", if there is a cache.
+    slowest: list[tuple[Index, float]]
     cache: dict[str, CacheTier]
     verdict: str
+    deferred: int = 0
+    not_deferred: dict[str, int] = field(default_factory=dict)
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        # For one that was pickled without this field.
+        vars(self).update({"not_deferred": {}} | state)
 
     @property
     def samples_per_second(self) -> float:
@@ -75,6 +100,9 @@ class Stats:
                     f"{tier.hit_rate:.0%} hits",
                 )
             )
+        if self.deferred or self.not_deferred:
+            rows.append(("pictures", f"{self.deferred:,} deferred"))
+            rows += [("", line) for line in PictureCounts(0, Counter(self.not_deferred)).lines()]
         if self.slowest:
             samples = (f"{index!r} ({seconds * 1e3:.1f} ms)" for index, seconds in self.slowest)
             rows.append(("slowest", ", ".join(samples)))
@@ -84,6 +112,8 @@ class Stats:
 
 
 class Counters:
+    """The running totals from which `Stats` are made."""
+
     def __init__(self) -> None:
         self.samples = 0
         self.batches = 0
@@ -104,7 +134,7 @@ class Counters:
             self.times.cache_sizes.clear()
 
     def report(self) -> Stats:
-        times = self.times
+        times, pictures = self.times, self.times.pictures or PictureCounts()
         wait_share = self.waited / self.elapsed if self.elapsed else 0.0
         *hits, lookups = times.cache_counts
         cache = {}
@@ -123,6 +153,8 @@ class Counters:
             slowest,
             cache,
             self._verdict(wait_share),
+            pictures.deferred,
+            dict(pictures.not_deferred),
         )
 
     def _verdict(self, wait_share: float) -> str:

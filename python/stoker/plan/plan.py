@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from stoker.adapters.pillow.scope import PictureCounts
 from stoker.collate.structure import Path, field_name
 from stoker.columns.base import NativeField
 from stoker.columns.context import ReadContext
@@ -29,11 +30,21 @@ class Plan:
     workers: int
     # What the tree was read with, including the guards that tell when it is out of date.
     context: ReadContext
+    # Why the pictures of Python code are left to Pillow, if they are.
+    why_not_deferred: str | None = None
+    # What earlier epochs have shown of those pictures.
+    seen_pictures: PictureCounts | None = None
 
     @property
     def native(self) -> bool:
         """Whether batches are made without any Python code of the user's."""
         return not self.reasons
+
+    @property
+    def defers_pictures(self) -> bool:
+        """Whether the core does the pixel work of the PIL images that Python code handles."""
+        runs_python = self.collate.function is not None or bool(python_reasons(self.tree))
+        return runs_python and self.why_not_deferred is None
 
     @property
     def layout(self) -> Node | None:
@@ -52,7 +63,7 @@ class Plan:
         in_tree = python_reasons(self.tree)
         lines = [*_tree_lines(self.tree, ()), *self._step_lines()]
         lines += [f"Python: {reason}" for reason in self.reasons if reason not in in_tree]
-        return "\n  ".join([f"{kind}, {where}", *lines])
+        return "\n  ".join([f"{kind}, {where}", *lines, *self._picture_lines()])
 
     __repr__ = __str__
 
@@ -65,6 +76,16 @@ class Plan:
             yield "then: stack" if self.collate.batched else "then: convert"
         if self.pin is not None:
             yield "then: pin"
+
+    def _picture_lines(self) -> Iterator[str]:
+        seen = self.seen_pictures
+        if self.defers_pictures and seen is None:
+            yield "pictures: any that this code opens with Pillow are deferred"
+        elif self.defers_pictures and seen is not None:
+            yield f"pictures: deferred, {seen.deferred:,} so far"
+            yield from (f"  {line}" for line in seen.lines())
+        elif not self.native and self.why_not_deferred:
+            yield f"pictures: left to Pillow, since {self.why_not_deferred}"
 
 
 def _tree_lines(node: Node, path: Path) -> Iterator[str]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from stoker._util.callables import name_of
 from stoker._util.patching import patched_method
 from stoker._util.ranks import rank_cores
+from stoker.adapters.pillow.scope import why_unsupported
 from stoker.collate.pad import PadCollate
 from stoker.columns.context import Conversions, ReadContext
 from stoker.datasets.base import is_torch_iterable
@@ -48,7 +49,9 @@ def make_plan(settings: Settings) -> Plan:
             "the same for all threads, so each would yield every sample. Use worker_mode='process'"
         )
     pin = settings.pin and Pin(settings.pin)
-    return Plan(tree, plan.collate, pin, tuple(reasons), mode, workers, plan.context)
+    return replace(
+        plan, tree=tree, pin=pin, reasons=tuple(reasons), worker_mode=mode, workers=workers
+    )
 
 
 def inline_plan(
@@ -58,12 +61,13 @@ def inline_plan(
 
     `copies` and `conversions` are those of `ReadContext`.
     """
+    undeferred = why_unsupported() if spec.optimize else "optimize=False"
     is_exact = spec.augmentation == "torch"
     context = ReadContext(
         tensors=spec.rules.tensors,
         exact_draws=is_exact,
         exact_draws_in_columns=is_exact,
-        caches=bool(spec.cache_bytes),
+        may_defer_files=not (undeferred or spec.cache_bytes),
         copies=copies,
         conversions=conversions or {},
     )
@@ -72,7 +76,7 @@ def inline_plan(
     context.guards.watch_settings(collate.padding)
     if collate.function is not None:
         reasons.append(f"collate_fn is Python code ({name_of(collate.function)})")
-    return Plan(tree, collate, None, tuple(reasons), "inline", 1, context)
+    return Plan(tree, collate, None, tuple(reasons), "inline", 1, context, undeferred)
 
 
 def collate_step(spec: FetchSpec) -> Collate:

@@ -16,7 +16,7 @@ from stoker.columns.context import ReadContext
 from stoker.loader.base import LoaderBase
 from stoker.loader.options import check_options, read_settings
 from stoker.plan.plan import Plan
-from stoker.plan.planner import check_native, collate_step, make_plan
+from stoker.plan.planner import check_native, collate_step
 from stoker.plan.settings import Settings
 from stoker.plan.tree import PythonField
 from stoker.samplers.generator import AnyGenerator, Generator
@@ -146,8 +146,10 @@ class DataLoader(_TorchLayout[T_co], LoaderBase, data.DataLoader[T_co]):
         if reason := self._why_torch_iterates():
             mode = "process" if self.num_workers else "inline"
             tree, collate = PythonField(settings.spec.dataset, reason), collate_step(settings.spec)
-            return Plan(tree, collate, None, (reason,), mode, self.num_workers or 1, ReadContext())
-        return make_plan(self._with_pinning(settings, pinning.can_pin(self, warns=False)))
+            return Plan(
+                tree, collate, None, (reason,), mode, self.num_workers or 1, ReadContext(), reason
+            )
+        return self._explain(self._with_pinning(settings, pinning.can_pin(self, warns=False)))
 
     def _get_iterator(self) -> Any:
         if self._why_torch_iterates():

@@ -24,6 +24,8 @@ class Library:
 
 #: By top-level package.
 LIBRARIES: Table[Library] = Table()
+#: By dotted name, classes that do to a PIL image what torchvision's class of the given name does.
+SAME_ON_PICTURES: Table[str] = Table()
 
 
 def check_unpatched(step: object, dispatch: Dispatch | None = None) -> None:
@@ -100,6 +102,11 @@ def needs_tensors(steps: Iterable[Step]) -> bool:
             if any(library and library.needs_tensors for library in libraries):
                 return True
     return False
+
+
+def is_all_stokers(step: Step | None) -> bool:
+    """Whether a recipe holds nothing but stoker's own transforms."""
+    return all(map(is_stokers, _nested(flatten([step]))))
 
 
 def _nested(steps: Iterable[Step]) -> Iterator[Step]:

@@ -4,7 +4,7 @@
 //! error comes later than it would have.
 
 use std::panic::catch_unwind;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::jpeg::Jpeg;
@@ -27,6 +27,7 @@ pub struct HeldPicture {
     indexed: bool,
     first_read: OnceLock<Rect>,
     read_apart: AtomicBool,
+    decodes: AtomicUsize,
 }
 
 enum Content {
@@ -97,6 +98,7 @@ impl HeldPicture {
             indexed,
             first_read: OnceLock::new(),
             read_apart: AtomicBool::new(false),
+            decodes: AtomicUsize::new(0),
         }
     }
 
@@ -115,6 +117,11 @@ impl HeldPicture {
     /// Whether a reader has asked for pixels outside the region that the first one asked for.
     pub fn is_read_apart(&self) -> bool {
         self.read_apart.load(Relaxed)
+    }
+
+    /// How often a region of a JPEG has been decoded.
+    pub fn decodes(&self) -> usize {
+        self.decodes.load(Relaxed)
     }
 
     pub fn reader(&self) -> Reader<'_> {
@@ -151,9 +158,11 @@ impl Reader<'_> {
                 let (file, mut kept) = ((**file).as_ref(), lock(kept));
                 let part = match &*kept {
                     Some(part) if contains(part.exact, region) => Arc::clone(part),
-                    // Whoever wants a second region is likely to want a third.
-                    Some(_) => decode_part(file, size.whole())?,
-                    None => decode_part(file, region)?,
+                    earlier => {
+                        self.picture.decodes.fetch_add(1, Relaxed);
+                        // Whoever wants a second region is likely to want a third.
+                        decode_part(file, earlier.as_ref().map_or(region, |_| size.whole()))?
+                    }
                 };
                 *kept = Some(Arc::clone(&part));
                 &self.part.insert(part).pixels

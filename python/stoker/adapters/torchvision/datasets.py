@@ -27,6 +27,7 @@ from stoker.datasets.structure import (
     mapped,
     split_samples,
 )
+from stoker.transforms.lowering import lower
 
 
 def _labelled(
@@ -54,6 +55,11 @@ def _describe_folder(dataset: datasets.DatasetFolder, context: ReadContext) -> R
         and _is_stock(Image.Image.convert, Image, "convert")
     ):
         raise NotNativeError("open, Image.open or Image.convert was replaced")
+    if context.exact_draws_in_columns and context.may_defer_files:
+        lowered = lower(dataset.transform, "RGB", draws=False)
+        # The core would decode all of each picture, where a deferred one decodes only its crop.
+        if lowered.pipeline.is_empty and lowered.rest is not None:
+            raise NotNativeError(f"with augmentation='torch', {lowered.reason}")
     return _labelled(dataset, *split_samples(dataset.samples, context), context)
 
 

@@ -5,6 +5,7 @@ from typing import TypeAlias
 from stoker import _core
 from stoker.datasets.base import is_iterable
 from stoker.execution.fetch.dataset_state import StatefulMapFetcher, WorkerStart
+from stoker.execution.fetch.deferring import DeferringFetcher
 from stoker.execution.fetch.map_style import MapFetcher
 from stoker.execution.fetch.native import NativeFetcher
 from stoker.execution.fetch.result import Fetcher
@@ -20,6 +21,13 @@ def make_fetcher(
     spec: FetchSpec, plan: Plan, engine: _core.Engine, key: tuple[int, int], start: Start = None
 ) -> Fetcher:
     """`key` is the seed and the epoch of native augmentation."""
+    fetcher = _plain_fetcher(spec, plan, engine, key, start)
+    return DeferringFetcher(fetcher) if plan.defers_pictures else fetcher
+
+
+def _plain_fetcher(
+    spec: FetchSpec, plan: Plan, engine: _core.Engine, key: tuple[int, int], start: Start
+) -> Fetcher:
     if is_iterable(spec.dataset):
         if start is None:
             return StreamFetcher(spec, plan, engine)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from stoker._util.types import Batch, Index
+from stoker.adapters.pillow.scope import PictureCounts
 from stoker.plan.tasks import Task
 
 STAGES = ("read", "decode", "transform", "collate", "python")
@@ -46,6 +47,8 @@ class Timings:
     cache_counts: tuple[int, ...] = (0, 0, 0)
     # The bytes and entries of each tier, by the id of the process that holds the cache.
     cache_sizes: dict[int, list[tuple[int, int]]] = field(default_factory=dict)
+    # None unless pictures were met.
+    pictures: PictureCounts | None = None
 
     def add(self, stages: Iterable[float], slowest: Iterable[tuple[float, Index]]) -> None:
         """`stages` is in the order of STAGES, and may stop early."""
@@ -65,6 +68,9 @@ class Timings:
         self.add(other.stages.values(), other.slowest)
         self.cache_counts = tuple(map(operator.add, self.cache_counts, other.cache_counts))
         self.cache_sizes.update(other.cache_sizes)
+        if other.pictures is not None:
+            self.pictures = self.pictures or PictureCounts()
+            self.pictures.merge(other.pictures)
 
 
 def _seconds(sample: tuple[float, Index]) -> float:

@@ -6,6 +6,7 @@ import os
 
 from stoker._util.ranks import is_distributed
 from stoker._util.tensors import torch_is_loaded
+from stoker.adapters.pillow.scope import load_adapters
 from stoker.execution.executor import EpochRun
 from stoker.execution.processes.handle import ProcessHandle, await_exit, end_all
 from stoker.execution.processes.messages import pack_request, unpack_reply
@@ -32,6 +33,8 @@ class ProcessPool(WorkerPool):
         if torch_is_loaded():
             # Once here, and not in each forked worker.
             importlib.import_module("stoker.adapters.torch.workers")
+        if run.plan.defers_pictures:
+            load_adapters()
         hook = settings.spec.worker_init_fn
         arguments = WorkerArguments(
             id=0,

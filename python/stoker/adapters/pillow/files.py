@@ -1,0 +1,101 @@
+"""Puts off the decoding of a JPEG or PNG file, at the moment when Pillow would do it."""
+
+import io
+import os
+from collections.abc import Callable
+from typing import IO
+
+from PIL import Image, ImageFile
+
+from stoker import _core
+from stoker.adapters.pillow import verification
+from stoker.adapters.pillow.lazy_core import LazyCore
+from stoker.adapters.pillow.pixels import ImagingCore, Pixels, core_bytes, core_from_bytes
+from stoker.adapters.pillow.scope import Scope
+
+_FILE_CLASSES = {("PIL.JpegImagePlugin", "JpegImageFile"), ("PIL.PngImagePlugin", "PngImageFile")}
+_DECODER_NAME = "stoker_deferred"
+_USUAL_FILE_BYTES = 1 << 20
+# Pillow reads a larger file in pieces.
+_MAX_FILE_BYTES = 64 << 20
+
+Load = Callable[[ImageFile.ImageFile], object]
+_new_core = Image.core.new
+
+
+class _NoDecoder:
+    """Lets Pillow's `load` do all else that it does, such as closing the file."""
+
+    pulls_fd = True
+
+    def __init__(self, mode: str, is_last_in_file: bool, *options: object) -> None:
+        self._is_last_in_file = is_last_in_file
+
+    def setimage(self, core: LazyCore, extents: object) -> None:
+        pass
+
+    def setfd(self, file: IO[bytes]) -> None:
+        if self._is_last_in_file:
+            file.seek(0, os.SEEK_END)
+
+    def decode(self, data: bytes) -> tuple[int, int]:
+        return -1, 0
+
+    def cleanup(self) -> None:
+        pass
+
+
+Image.register_decoder(_DECODER_NAME, _NoDecoder)  # type: ignore[arg-type]
+
+
+def defer_decoding(image: ImageFile.ImageFile, scope: Scope, load: Load) -> None:
+    """Give a file that is about to load a `LazyCore`, if it is sure to load without an error."""
+    scope.was_used = True
+    pixels = _lazy_pixels(image, load)
+    if pixels is None:
+        scope.counts.note(
+            f"Pillow decoded a {image.format} file of mode {image.mode} itself, since stoker "
+            "cannot vouch for it. Sound JPEG and PNG files of mode RGB, RGBA, L or P are the fastest"
+        )
+        return
+    scope.count_picture()
+    swatch = _new_core("P", (1, 1)) if image.mode == "P" else None
+    image.im = LazyCore(image.mode, image.size, pixels, swatch)  # type: ignore[assignment]
+    _, extents, offset, _ = image.tile[0]
+    image.tile = [ImageFile._Tile(_DECODER_NAME, extents, offset, (image.format == "JPEG",))]
+
+
+def _lazy_pixels(image: ImageFile.ImageFile, load: Load) -> Pixels | None:
+    kind = type(image)
+    is_untouched = len(image.tile) == 1 and not image.decoderconfig and image._im is None
+    if (kind.__module__, kind.__name__) not in _FILE_CLASSES or not is_untouched:
+        return None
+    key = "decoding", image.format, image.mode, "progressive" in image.info
+    data = None if key in verification.rejected else _read(image.fp)
+    source = data and _core.PictureSource.open(data)
+    if not data or not source or (source.mode, source.size) != (image.mode, image.size):
+        return None
+
+    def decode() -> ImagingCore:
+        again = kind(io.BytesIO(data))
+        load(again)
+        real = again._im
+        return core_from_bytes("L", again.size, core_bytes(real)) if again.mode == "P" else real
+
+    pixels = Pixels.of_file(source, decode)
+    if key in verification.proven:
+        return pixels
+    return pixels if verification.record(key, core_bytes(decode()) == pixels.to_bytes()) else None
+
+
+def _read(file: IO[bytes] | None) -> bytes | None:
+    """All of the file. None if that fails, which Pillow will then find out for itself."""
+    try:
+        assert file is not None
+        file.seek(0)
+        data = file.read(_USUAL_FILE_BYTES)
+        if len(data) == _USUAL_FILE_BYTES:
+            data += file.read(_MAX_FILE_BYTES)
+    except Exception:
+        return None
+    return data if type(data) is bytes and len(data) <= _MAX_FILE_BYTES else None

@@ -1,0 +1,33 @@
+"""Runs another fetcher with its pictures deferred."""
+
+from stoker.adapters.pillow.scope import PictureCounts, Scope
+from stoker.execution.fetch.result import Fetcher, FetchResult, Timings
+from stoker.plan.tasks import Task
+
+_MAX_PAUSE_BATCHES = 256
+
+
+class DeferringFetcher:
+    """Patching takes some microseconds, so it becomes ever rarer while no picture turns up."""
+
+    def __init__(self, fetcher: Fetcher) -> None:
+        self._fetcher = fetcher
+        self._scope = Scope()
+        self._idle_batches = 0
+        self._pause = 0
+
+    def fetch(self, task: Task) -> FetchResult:
+        if self._pause:
+            self._pause -= 1
+            return self._fetcher.fetch(task)
+        result = self._scope.run(self._fetcher.fetch, task)
+        self._idle_batches = 0 if self._scope.was_used else self._idle_batches + 1
+        # The first few idle batches cause no pause: a stream may read its pictures in bursts.
+        self._pause = min(max(self._idle_batches - 4, 0) ** 2, _MAX_PAUSE_BATCHES)
+        return result
+
+    def take_times(self) -> Timings:
+        times, scope = self._fetcher.take_times(), self._scope
+        if scope.counts.deferred or scope.counts.not_deferred:
+            times.pictures, scope.counts = scope.counts, PictureCounts()
+        return times

@@ -96,7 +96,9 @@ def test_fields_stay_together_when_a_sample_is_bad(tmp_path, on_error):
 def test_explain_prints_the_tree(folder):
     pictures = stoker.ImageFolder(folder, validation_recipe(), float)
     loader = stoker.DataLoader(stoker.StackDataset(a=pictures, b=Noise()), 4, collate_fn=list)
-    assert str(loader.explain()).splitlines() == [
+    *tree, last = str(loader.explain()).splitlines()
+    assert last.startswith("  pictures: ")
+    assert tree == [
         "Partly native, in the calling thread",
         "  dict",
         "    tuple",

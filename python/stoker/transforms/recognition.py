@@ -106,7 +106,7 @@ def needs_tensors(steps: Iterable[Step]) -> bool:
 
 def is_all_stokers(step: Step | None) -> bool:
     """Whether a recipe holds nothing but stoker's own transforms."""
-    return all(map(is_stokers, _nested(flatten([step]))))
+    return step is None or all(map(is_stokers, _nested(flatten([step]))))
 
 
 def _nested(steps: Iterable[Step]) -> Iterator[Step]:

@@ -4,8 +4,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from stoker.adapters.pillow import verification
+from stoker.adapters.pillow import scope, verification
 from tests.support import picture
+
+
+@pytest.fixture(autouse=True)
+def supported_pillow():
+    if reason := scope.why_unsupported():
+        pytest.skip(f"no deferring, since {reason}")
 
 
 def encoded(image, file_format, **options):

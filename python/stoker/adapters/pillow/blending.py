@@ -3,14 +3,12 @@
 import functools
 import math
 
-from PIL import Image
-
 from stoker.adapters.pillow import operations
 from stoker.adapters.pillow.lazy_core import LazyCore, defer
 from stoker.adapters.pillow.operations import MODES, Step, Unchecked
-from stoker.adapters.pillow.pixels import ImagingCore, core_bytes, core_from_bytes
+from stoker.adapters.pillow.pixels import ImagingCore, core_bytes, core_from_bytes, imaging
 
-_blend = Image.core.blend
+_blend = imaging.blend
 
 
 def blend(base: ImagingCore, image: ImagingCore, factor: Unchecked) -> LazyCore | None:
@@ -29,7 +27,7 @@ def blend(base: ImagingCore, image: ImagingCore, factor: Unchecked) -> LazyCore 
         result = defer(pixels, step, lambda core: _blend(color.resize(size, 0), core, factor))
     else:
         return None
-    return result and LazyCore(image.mode, image.size, result)
+    return None if result is None else LazyCore(image.mode, image.size, result)
 
 
 def _with_color(color: ImagingCore, image: LazyCore, factor: float) -> Step:

@@ -10,7 +10,7 @@ from PIL import Image, ImageFile
 from stoker import _core
 from stoker.adapters.pillow import verification
 from stoker.adapters.pillow.lazy_core import LazyCore
-from stoker.adapters.pillow.pixels import ImagingCore, Pixels, core_bytes, core_from_bytes
+from stoker.adapters.pillow.pixels import ImagingCore, Pixels, core_bytes, core_from_bytes, new_core
 from stoker.adapters.pillow.scope import Scope
 
 _FILE_CLASSES = {("PIL.JpegImagePlugin", "JpegImageFile"), ("PIL.PngImagePlugin", "PngImageFile")}
@@ -20,7 +20,6 @@ _USUAL_FILE_BYTES = 1 << 20
 _MAX_FILE_BYTES = 64 << 20
 
 Load = Callable[[ImageFile.ImageFile], object]
-_new_core = Image.core.new
 
 
 class _NoDecoder:
@@ -54,12 +53,12 @@ def defer_decoding(image: ImageFile.ImageFile, scope: Scope, load: Load) -> None
     pixels = _lazy_pixels(image, load)
     if pixels is None:
         scope.counts.note(
-            f"Pillow decoded a {image.format} file of mode {image.mode} itself, since stoker "
-            "cannot vouch for it. Sound JPEG and PNG files of mode RGB, RGBA, L or P are the fastest"
+            f"Pillow decoded a {image.format} file of mode {image.mode} itself. Undamaged JPEG "
+            "and PNG files of mode RGB, RGBA, L or P are the fastest"
         )
         return
     scope.count_picture()
-    swatch = _new_core("P", (1, 1)) if image.mode == "P" else None
+    swatch = new_core("P", (1, 1)) if image.mode == "P" else None
     image.im = LazyCore(image.mode, image.size, pixels, swatch)  # type: ignore[assignment]
     _, extents, offset, _ = image.tile[0]
     image.tile = [ImageFile._Tile(_DECODER_NAME, extents, offset, (image.format == "JPEG",))]

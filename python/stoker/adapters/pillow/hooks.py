@@ -18,7 +18,7 @@ from stoker.adapters.pillow import blending, files, patches
 from stoker.adapters.pillow.lazy_core import MIN_ADOPTED_PIXELS, LazyCore, adopted, forced
 from stoker.adapters.pillow.operations import MODES, Unchecked, checked_size
 from stoker.adapters.pillow.patches import Attribute
-from stoker.adapters.pillow.pixels import ImagingCore, Pixels
+from stoker.adapters.pillow.pixels import ImagingCore, Pixels, imaging
 from stoker.adapters.pillow.scope import current_scope
 
 Locals = Mapping[str, Unchecked]
@@ -83,7 +83,7 @@ def _wrap_im(original: property) -> property:
 
 def _is_safe(caller: str) -> bool:
     """`Image.blend` hands its pictures straight to a function, which has to be the replacement."""
-    return caller != "blend" or Image.core.blend.__module__ == __name__
+    return caller != "blend" or imaging.blend.__module__ == __name__
 
 
 def _would_adopt(caller: str, frame: FrameType) -> bool:
@@ -174,6 +174,11 @@ def lazy_pixels(image: object) -> Pixels | None:
     return core.pixels if is_lazy else None
 
 
+def lazy_image(pixels: Pixels) -> Image.Image:
+    core: ImagingCore = LazyCore(pixels.mode, pixels.size, pixels)
+    return Image.Image()._new(core)
+
+
 def _wrap_tobytes(original: Attribute) -> Attribute:
     @functools.wraps(original)
     def tobytes(image: Image.Image, *arguments: Unchecked, **keywords: Unchecked) -> object:
@@ -218,9 +223,7 @@ def _wrap_frombuffer(original: Attribute) -> Attribute:
                 copy = data if type(data) is bytes else data.tobytes()
                 if len(copy) == size[0] * size[1] * 3:
                     scope.count_picture()
-                    return Image.Image()._new(
-                        LazyCore(mode, size, Pixels.of_bytes(mode, size, copy))
-                    )
+                    return lazy_image(Pixels.of_bytes(mode, size, copy))
         return original(*arguments, **keywords)
 
     return frombuffer

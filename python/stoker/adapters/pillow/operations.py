@@ -54,9 +54,8 @@ def _integers(values: Unchecked, count: int) -> list[int] | None:
 def _floats(values: Unchecked, count: int) -> list[float] | None:
     if type(values) not in (tuple, list) or len(values) != count:
         return None
-    if all(isinstance(value, (float, int, numbers.Real)) and abs(value) < 1e9 for value in values):
-        return list(map(float, values))
-    return None
+    are_real = all(isinstance(value, (float, int, numbers.Real)) for value in values)
+    return list(map(float, values)) if are_real and all(abs(x) < 1e9 for x in values) else None
 
 
 def checked_size(size: Unchecked) -> Size | None:

@@ -25,7 +25,9 @@ _MAX_DEPTH = 64
 # These cost less to repeat for each use than to compute for all of the picture.
 _CHEAP_OPERATIONS = frozenset({"crop", "hflip", "vflip", "convert", "transpose"})
 
-_new_core = Image.core.new
+# Pillow's C module. Its functions are taken before any of them is replaced.
+imaging = Image.core  # type: ignore[attr-defined]
+new_core = imaging.new
 _tobytes = Image.Image.tobytes
 
 
@@ -45,7 +47,7 @@ def filled(core: ImagingCore, data: bytes) -> ImagingCore:
 
 
 def core_from_bytes(mode: str, size: Size, data: bytes) -> ImagingCore:
-    return filled(_new_core(mode, size), data)
+    return filled(new_core(mode, size), data)
 
 
 class Pixels:

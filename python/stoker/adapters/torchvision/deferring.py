@@ -16,7 +16,7 @@ from torchvision import transforms
 from stoker._util.patching import patched_method
 from stoker._util.types import Sample
 from stoker.adapters.pillow import hooks, patches, verification
-from stoker.adapters.pillow.lazy_core import LazyCore, adopted, defer
+from stoker.adapters.pillow.lazy_core import adopted, defer
 from stoker.adapters.pillow.operations import MODES, Step
 from stoker.adapters.pillow.patches import Attribute
 from stoker.adapters.pillow.pixels import ImagingCore, Pixels, image_around
@@ -97,7 +97,7 @@ class _Recipe:
         self.start = end = next((at for at, name in enumerate(names) if name in _CONVERSIONS), -1)
         while 0 <= end < len(names) and (end == self.start or names[end] in _VALUE_CHANGES):
             end += 1
-        self._converting = stock[self.start : end]
+        self._converting = [step for step in stock[self.start : end] if step]
         self._by_mode: dict[str, _Conversion | None] = {}
         self.guards = Guards()
         self.guards.watch_items(steps)
@@ -195,7 +195,7 @@ def _wrap_hue(original: Attribute) -> Attribute:
         if (turned := defer(pixels, step, replay)) is None:
             return original(img, hue_factor)
         # The original builds a new image from bands, which loses `info`.
-        return Image.Image()._new(LazyCore("RGB", turned.size, turned))
+        return hooks.lazy_image(turned)
 
     return adjust_hue
 

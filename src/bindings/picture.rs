@@ -53,7 +53,7 @@ fn share(pixels: Bound<'_, PyAny>) -> PyResult<SharedBytes> {
     }
     match pixels
         .cast::<PyArrayDyn<u8>>()
-        .map(|array| array.as_untyped())
+        .map(PyArrayMethods::as_untyped)
     {
         Ok(array) if array.is_c_contiguous() => Ok(Box::new(ArrayBytes {
             start: address(array),

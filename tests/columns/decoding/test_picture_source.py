@@ -118,6 +118,11 @@ def test_png(depth, color_type):
     assert outcome(png([*start, *key, b"tEXta\0b", *split, end]), random.Random(0)) == "equal"
 
 
+@pytest.mark.parametrize("height", [256, 257, 258, 514])
+def test_png_whose_rows_fill_a_deflate_block(height):
+    assert outcome(png(png_chunks(8, 0, (254, height))), random.Random(0)) == "equal"
+
+
 def with_chunk(at, chunk):
     chunks = png_chunks()
     chunks.insert(at, chunk)

@@ -6,6 +6,7 @@
 use super::header::{Definition, Header};
 use super::scan::MAX_MCU_BLOCKS;
 use super::segments::{self as marker, Segment, Segments};
+use crate::image::Size;
 
 const MAX_SYMBOLS: usize = 256;
 const MAX_DC_SYMBOL: u8 = 15;
@@ -45,7 +46,7 @@ fn codes_fit(table: Definition<'_>) -> bool {
 fn has_valid_sampling(header: &Header<'_>) -> bool {
     let mcu = header.mcu();
     let blocks = || header.components.iter().map(|component| component.blocks);
-    blocks().map(|size| size.area()).sum::<usize>() <= MAX_MCU_BLOCKS
+    blocks().map(Size::area).sum::<usize>() <= MAX_MCU_BLOCKS
         && blocks().all(|size| {
             mcu.width.is_multiple_of(8 * size.width) && mcu.height.is_multiple_of(8 * size.height)
         })
@@ -88,8 +89,18 @@ fn check_segments(segments: Segments<'_>) -> Option<()> {
     None
 }
 
+/// Whether the first marker other than a restart is the end marker.
+#[allow(clippy::needless_bitwise_bool)] // Branches would keep the search from being vectorised.
 fn reaches_end_marker(data: &[u8]) -> bool {
-    let mut markers = memchr::memchr_iter(0xFF, data).filter_map(|at| data.get(at + 1));
-    markers.find(|marker| !matches!(marker, 0 | marker::FIRST_RESTART..=marker::LAST_RESTART))
-        == Some(&marker::END_OF_IMAGE)
+    // Stuffed bytes are so frequent that stopping at each, as `memchr` would, is most of the cost.
+    const RUN: usize = 256;
+    let ends_scan = |&(&byte, &next): &(&u8, &u8)| {
+        (byte == 0xFF) & (next != 0) & (next & !7 != marker::FIRST_RESTART)
+    };
+    let following = data.get(1..).unwrap_or_default();
+    (data.chunks(RUN).zip(following.chunks(RUN)))
+        .map(|(bytes, following)| bytes.iter().zip(following))
+        .find(|pairs| (pairs.clone()).fold(false, |found, pair| found | ends_scan(&pair)))
+        .and_then(|mut pairs| pairs.find(ends_scan))
+        .is_some_and(|(_, &next)| next == marker::END_OF_IMAGE)
 }

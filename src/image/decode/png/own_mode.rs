@@ -16,8 +16,9 @@ use crate::image::{Mode, Size};
 
 /// The signature and the header chunk.
 const START_BYTES: usize = 33;
-/// Room for the rest of a file of one data chunk, and for an empty last block.
-const FRAME_BYTES: usize = 32;
+/// The frames of the zlib stream, of its chunk and of the end chunk.
+const FRAME_BYTES: usize = 6 + 12 + 12;
+const BLOCK_HEADER_BYTES: usize = 5;
 /// Deflate's best ratio.
 const MAX_COMPRESSION: usize = 1032;
 /// Text goes into the `info` in which Pillow also keeps these settings of its decoder.
@@ -109,7 +110,8 @@ fn uncompressed_copy(start: &[u8], stream: &[&[u8]], most_bytes: usize) -> Resul
     let Some(rows) = inflate(stream, &mut buffer) else {
         return Ok(None);
     };
-    let stored_bytes = StoredOnlyCompressor::<()>::compressed_size(rows.len());
+    // The crate's `compressed_size` falls short when the last block is full.
+    let stored_bytes = rows.len() + BLOCK_HEADER_BYTES * rows.len().div_ceil(u16::MAX.into());
     let mut copy = Scratch::new(start.len() + stored_bytes + FRAME_BYTES)?;
     Ok(write_file(start, rows, &mut copy).ok().map(|()| copy))
 }

@@ -202,6 +202,8 @@ def test_arrays_of_every_kind_arrive_writable(process_mode, rows):
     loader = kit.loader(list(ARRAYS), collate_fn=lambda names: make()[names[0]], **process_mode)
     for (name, expected), found in zip(make().items(), loader, strict=True):
         assert (type(found), found.shape) == (type(expected), expected.shape), name
-        assert (found.dtype, found.dtype.metadata) == (expected.dtype, expected.dtype.metadata)
+        # NumPy 1 unpickles dates with empty metadata.
+        metadata = found.dtype.metadata or None
+        assert (found.dtype, metadata) == (expected.dtype, expected.dtype.metadata)
         assert found.tolist() == expected.tolist(), name
         assert found.flags.writeable and found.flags.aligned and found.flags.forc, name

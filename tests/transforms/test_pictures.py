@@ -62,6 +62,8 @@ def test_random_crop_names_both_sizes():
     st.none() | sizes,
 )
 def test_rotation(name, size, mode, angle, expand, center):
+    if OLD_TORCH and angle % 360 == 360:
+        return  # The old libraries resample for a tiny negative angle, where stoker copies.
     image = picture(*size, mode)
     expected = v2.RandomRotation((angle, angle), v2.InterpolationMode(name), expand, center, 77)(
         image

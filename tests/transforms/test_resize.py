@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -91,6 +92,8 @@ def test_photo_sizes_and_extreme_shapes(name, before):
 def test_uint8_tensors_equal_torch(name, before, after, crop, mode):
     if OLD_TORCH and name == "lanczos":
         pytest.skip("this torch lacks the filter")
+    if OLD_TORCH and name == "bilinear" and torch.backends.cpu.get_cpu_capability() != "AVX2":
+        pytest.skip("this torchvision resizes in floats on this processor")
     image = picture(*before, mode)
     steps = [T.ToImage(), T.Resize(after, name), T.CenterCrop(crop)]
     expected = v2.Compose(

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from stoker.columns.decoding import decode_image, make_decoder
+from tests.versions import OLD_PILLOW
 
 MODES = ["RGB", "L", "RGBA", "I;16"]
 ORIENTATION = 0x0112
@@ -125,6 +126,8 @@ def test_exif_orientation(referee, format, code):
 )
 @pytest.mark.parametrize("format", ["JPEG", "WEBP"])
 def test_xmp_orientation(referee, format, xmp):
+    if OLD_PILLOW and format == "WEBP":
+        pytest.skip("this Pillow ignores the orientation in a WebP file's XMP data")
     assert referee.check(referee.encode(format, xmp=xmp), exif_orientation=True)
 
 

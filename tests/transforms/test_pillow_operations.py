@@ -196,6 +196,14 @@ def test_a_box_in_a_very_tall_picture_has_pillows_order_of_passes():
         assert np.array_equal(resized, image.resize(size, Image.Resampling.BICUBIC, box))
 
 
+def test_a_bicubic_rotation_rounds_as_pillows_at_every_pixel():
+    for mode, source in [("L", 500), ("RGB", 500), ("RGB", 30), ("RGBA", 200)]:
+        image, data = picture(source, source, mode).resize((500, 500)), (0.9, 0.41, -9, -0.4, 1, 70)
+        warped = run([("transform_affine", (500, 500), data, "bicubic", [0])], image)
+        expected = image.transform((500, 500), Image.Transform.AFFINE, data, resampling("bicubic"))
+        assert np.array_equal(warped, expected)
+
+
 def test_the_gaussian_is_exact_over_the_radii_of_self_supervised_recipes():
     image = picture(70, 9)
     for radius in np.linspace(0.1, 2, 500).tolist():
@@ -249,6 +257,7 @@ def test_a_large_interleaved_tensor_has_torchvisions_values():
         ([("pillow_gaussian_blur", (math.nan, 1))], "radius"),
         ([("pillow_gaussian_blur", (1e12, 1))], "radius"),
         ([("filter_3x3", [1] * 9, 0, 0)], "weights"),
+        ([("adjust_sharpness", 1e39)], "finite"),
         ([("adjust_hue", 0.6)], "hue factor"),
         ([("to_tensor",), ("transpose",)], "pictures only"),
         (

@@ -77,10 +77,10 @@ impl Window {
         use std::arch::x86_64::*;
 
         let all = |value: u32| _mm256_set1_epi16(value as i16);
-        let (inner_high, inner_low) = (all(self.inner >> 16), all(self.inner));
-        let (outer_high, outer_low) = (all(self.outer >> 16), all(self.outer));
+        let [inner_high, outer_high] = [all(self.inner >> 16), all(self.outer >> 16)];
+        let lows = [all(self.inner), all(self.outer)];
         // The result is in the high byte.
-        let weigh = |inner, outer| {
+        let weigh = |inner, outer, [inner_low, outer_low]: [__m256i; 2]| {
             let (first, second) = (
                 _mm256_mullo_epi16(inner, inner_low),
                 _mm256_mullo_epi16(outer, outer_low),
@@ -119,8 +119,10 @@ impl Window {
                 *odd = _mm256_add_epi16(*odd, _mm256_srli_epi16::<8>(bytes));
             }
             let [inner, outer] = sums;
-            let even = _mm256_srli_epi16::<8>(weigh(inner[0], outer[0]));
-            let odd = _mm256_and_si256(weigh(inner[1], outer[1]), all(0xff00));
+            // If it sees that these never change, the compiler multiplies in 32 bits, at half speed.
+            let lows = *std::hint::black_box(&lows);
+            let even = _mm256_srli_epi16::<8>(weigh(inner[0], outer[0], lows));
+            let odd = _mm256_and_si256(weigh(inner[1], outer[1], lows), all(0xff00));
             out[x..x + 32].copy_from_slice(bytemuck::bytes_of(&_mm256_or_si256(even, odd)));
         }
     }

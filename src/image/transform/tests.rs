@@ -72,7 +72,7 @@ fn any_size(random: &mut Stream) -> Size {
 fn any_step(random: &mut Stream) -> Value {
     let filter = ["nearest", "bilinear", "bicubic", "lanczos"][random.below(4)];
     let size = any_size(random);
-    match random.below(10) {
+    match random.below(16) {
         0 | 1 => value!(["Resize", {size: size, interpolation: filter, antialias: true}]),
         2 => value!(["CenterCrop", {size: size}]),
         3 => value!(["RandomResizedCrop", {
@@ -88,6 +88,30 @@ fn any_step(random: &mut Stream) -> Value {
             degrees: [(-180.0), 180.0], expand: true, interpolation: filter, fill: [9.0]
         }]),
         8 => value!(["GaussianBlur", {kernel_size: [3, 1], sigma: [0.1, 2.0]}]),
+        9 => value!(["transpose"]),
+        10 => value!([
+            "convert",
+            ([Mode::L, Mode::Rgb, Mode::Rgba][random.below(3)])
+        ]),
+        11 => value!([
+            "box_blur",
+            [(6.0 * random.unit()), (6.0 * random.unit())],
+            2
+        ]),
+        12 => value!([
+            "filter_3x3",
+            ([(); 9].map(|()| random.unit() - 0.3)),
+            2.0,
+            9.0
+        ]),
+        13 => value!([
+            "transform_affine",
+            size,
+            ([(); 6].map(|()| random.unit())),
+            filter,
+            [9.0]
+        ]),
+        14 => value!(["resize_box", size, filter, [(random.unit()), 0.5, 2.5, 3.0]]),
         _ => value!(["RandAugment", {
             num_ops: 2, magnitude: (random.below(31)),
             policy: {bins: 31, interpolation: filter, fill: [9.0]}
@@ -108,7 +132,7 @@ fn for_cases(check: impl Fn(&Pipeline, View, u64)) {
             .collect();
         let mut steps: Vec<_> = (0..3).map(|_| any_step(random)).collect();
         let ending = [
-            value!(["to_tensor"]),
+            value!([(["to_tensor", "to_tensor_interleaved"][random.below(2)])]),
             value!(["cast", "float32", "divide"]),
             value!(["normalize", [(random.unit())], [(0.1 + random.unit())]]),
             value!(["RandomErasing", {p: 0.5, scale: [0.1, 1.0], log_ratio: [(-0.3), 0.3]}]),
@@ -174,8 +198,8 @@ fn the_two_halves_of_a_split_equal_the_whole() {
     });
 }
 
-#[test]
-fn a_crop_after_a_resize_narrows_what_is_read() {
+/// The left, top, width and height of what `pipeline` reads of a gray picture of 200×100.
+fn region_read(pipeline: &Pipeline) -> [usize; 4] {
     struct Watched<'a>(View<'a>, Vec<Rect>);
     impl Source for Watched<'_> {
         fn size(&self) -> Size {
@@ -192,38 +216,63 @@ fn a_crop_after_a_resize_narrows_what_is_read() {
         }
     }
 
+    let (width, height) = (200, 100);
+    let pixels = vec![0; width * height];
+    let mut source = Watched(
+        View::packed(&pixels, Size { width, height }, Mode::L),
+        Vec::new(),
+    );
+    run(pipeline, &mut source, 0, 0);
+    let [region] = source.1[..] else {
+        panic!("read {:?}", source.1)
+    };
+    [region.x, region.y, region.width, region.height]
+}
+
+#[test]
+fn a_crop_after_a_resize_narrows_what_is_read() {
     let steps = [
         value!(["Resize", {size: [50], interpolation: "bilinear"}]),
         value!(["CenterCrop", {size: [10, 10]}]),
         value!(["to_tensor"]),
     ];
     let pipeline = pipeline_of(Mode::L, &steps);
-    let pixels = vec![0; 200 * 100];
-    let mut source = Watched(
-        View::packed(
-            &pixels,
-            Size {
-                width: 200,
-                height: 100,
-            },
-            Mode::L,
-        ),
-        Vec::new(),
-    );
-    run(&pipeline, &mut source, 0, 0);
-    assert_eq!(
-        source.1,
-        [Rect {
-            x: 89,
-            y: 39,
-            width: 22,
-            height: 22
-        }]
-    );
+    assert_eq!(region_read(&pipeline), [89, 39, 22, 22]);
     assert_eq!(
         pipeline.split_deterministic().0.fixed_shape(),
         Some(vec![10, 10])
     );
+}
+
+#[test]
+fn a_crop_narrows_what_is_read_through_the_work_before_it() {
+    let table: Arc<[u8]> = Arc::new([7; 256]);
+    let cases = [
+        (value!(["convert", "RGB"]), [20, 10, 40, 30]),
+        (value!(["point", table]), [20, 10, 40, 30]),
+        (value!(["adjust_brightness", 0.5]), [20, 10, 40, 30]),
+        (value!(["transpose"]), [10, 20, 30, 40]),
+        (
+            value!(["pad", [25, 5, 0, 0], [0], "constant"]),
+            [0, 5, 35, 30],
+        ),
+        (
+            value!(["resize_box", [50, 100], "nearest", [50.5, 0, 100.5, 25]]),
+            [60, 5, 21, 15],
+        ),
+    ];
+    for (first, expected) in cases {
+        let steps = [
+            first,
+            value!(["crop", 10, 20, 30, 40]),
+            value!(["resize", [8, 8], "bilinear"]),
+        ];
+        assert_eq!(
+            region_read(&pipeline_of(Mode::L, &steps)),
+            expected,
+            "{steps:?}"
+        );
+    }
 }
 
 #[test]

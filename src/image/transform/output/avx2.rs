@@ -81,11 +81,11 @@ struct Lines {
 
 impl Lines {
     fn new(lines: [Line; 8]) -> Self {
-        let lanes = |part: fn(Line) -> f32| bytemuck::cast(lines.map(part));
+        let gather = |part: fn(Line) -> f32| bytemuck::cast(lines.map(part));
         Self {
-            scale: [lanes(|line| line.scale[0]), lanes(|line| line.scale[1])],
-            mean: lanes(|line| line.mean),
-            gain: [lanes(|line| line.gain[0]), lanes(|line| line.gain[1])],
+            scale: [gather(|line| line.scale[0]), gather(|line| line.scale[1])],
+            mean: gather(|line| line.mean),
+            gain: [gather(|line| line.gain[0]), gather(|line| line.gain[1])],
         }
     }
 

@@ -13,7 +13,12 @@ from stoker.adapters.pillow.lazy_core import LazyCore
 from stoker.adapters.pillow.pixels import ImagingCore, Pixels, core_bytes, core_from_bytes, new_core
 from stoker.adapters.pillow.scope import Scope
 
-_FILE_CLASSES = {("PIL.JpegImagePlugin", "JpegImageFile"), ("PIL.PngImagePlugin", "PngImageFile")}
+_FILE_CLASSES = {
+    ("PIL.JpegImagePlugin", "JpegImageFile"),
+    # A JPEG with further pictures after it, as many cameras and phones write.
+    ("PIL.MpoImagePlugin", "MpoImageFile"),
+    ("PIL.PngImagePlugin", "PngImageFile"),
+}
 _DECODER_NAME = "stoker_deferred"
 _USUAL_FILE_BYTES = 1 << 20
 # Pillow reads a larger file in pieces.
@@ -67,7 +72,7 @@ def defer_decoding(image: ImageFile.ImageFile, scope: Scope, load: Load) -> None
 def _lazy_pixels(image: ImageFile.ImageFile, load: Load) -> Pixels | None:
     kind = type(image)
     is_untouched = len(image.tile) == 1 and not image.decoderconfig and image._im is None
-    if (kind.__module__, kind.__name__) not in _FILE_CLASSES or not is_untouched:
+    if (kind.__module__, kind.__name__) not in _FILE_CLASSES or not is_untouched or image.tell():
         return None
     key = "decoding", image.format, image.mode, "progressive" in image.info
     data = None if key in verification.rejected else _read(image.fp)

@@ -25,8 +25,9 @@ Locals = Mapping[str, Unchecked]
 
 
 def _draws_on_one_color(names: Locals) -> bool:
-    canvas = names["self"]._im
-    return type(canvas) is LazyCore and canvas.is_solid
+    canvas = names["self"]
+    # Pillow swaps a read-only canvas for a real copy, after it has taken what it will draw.
+    return type(canvas._im) is LazyCore and canvas._im.is_solid and not canvas.readonly
 
 
 def _has_builtin_filter(names: Locals) -> bool:
@@ -146,6 +147,9 @@ def _drops_result(code: CodeType, offset: int) -> bool:
 def _wrap_load(original: Attribute) -> Attribute:
     @functools.wraps(original)
     def load(image: ImageFile.ImageFile) -> object:
+        if image.tile and image._im is not None:
+            # After `seek`, Pillow's decoder writes the next frame over the last one.
+            image._im = forced(image._im)
         if image.tile and (scope := current_scope()) and is_patched():
             files.defer_decoding(image, scope, original)
         return original(image)

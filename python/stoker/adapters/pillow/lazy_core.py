@@ -14,6 +14,7 @@ from stoker.adapters.pillow.pixels import (
     core_bytes,
     core_from_bytes,
     filled,
+    new_core,
 )
 from stoker.adapters.pillow.scope import current_scope
 
@@ -75,6 +76,9 @@ class LazyCore:
     def __getattr__(self, name: str) -> Unchecked:
         if name in _PALETTE_METHODS and self.mode == "P" and self.real is None:
             return getattr(self.swatch, name)
+        if name == "getpalettemode" and self.real is None:
+            # Any picture of this mode raises Pillow's error for the missing palette.
+            return new_core(self.mode, (1, 1)).getpalettemode
         return getattr(self.force(), name)
 
     def copy(self) -> ImagingCore:

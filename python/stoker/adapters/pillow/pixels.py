@@ -101,6 +101,11 @@ class Pixels:
         pixels._keep(data)
         return pixels
 
+    @property
+    def was_used(self) -> bool:
+        """Whether these pixels, or any that derive from them, have been computed."""
+        return self._was_computed
+
     def then(
         self, mode: str, size: Size, operations: Sequence[Description], replay: Replay
     ) -> "Pixels":

@@ -7,7 +7,7 @@ import weakref
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import PIL
 from PIL import Image
@@ -17,12 +17,19 @@ from stoker._util.registry import load_adapter
 from stoker._util.text import printable
 from stoker.adapters.pillow import patches
 
+if TYPE_CHECKING:
+    from stoker.adapters.pillow.pixels import ImagingCore
+
 T = TypeVar("T")
 
 # Deferring rests on how these versions use `Image.im`, which is no public interface.
 _PILLOW_VERSIONS = range(11, 14)
 # A dataset could force pixels at ever new places, as through `exec`.
 _MAX_NOTES = 20
+_OUTLIVED = (
+    "a picture was still unused at the end of its batch, which forced the pixels. Crop and resize "
+    "it before it goes into a shuffle buffer, a cache or the batch"
+)
 
 
 def why_unsupported() -> str | None:
@@ -110,7 +117,10 @@ class Scope:
         self.memo.clear()
         for reference in images:
             if (image := reference()) is not None and hasattr(type(image._im), "make_real"):
-                image._im = image._im.make_real()  # type: ignore[union-attr]
+                core: ImagingCore = image._im
+                if core.pixels is not None and not core.pixels.was_used:
+                    self.counts.note(_OUTLIVED)
+                image._im = core.make_real()
 
 
 class _Thread(threading.local):

@@ -159,3 +159,10 @@ def test_a_paste_on_a_read_only_canvas(files):
 
 def test_asking_for_a_palette_that_is_not_there_forces_nothing(files):
     assert not check(Edited(files["jpeg"], lambda image: image.getpalette() or image))
+
+
+def test_a_picture_in_a_traceback_is_not_reported(files):
+    loader = DataLoader(Edited(files["jpeg"], lambda image: image.copy().crop((9, 9, 0, 0))))
+    with pytest.raises(ValueError, match="less than"):
+        list(loader)
+    assert loader.stats().deferred == 1 and not loader.stats().not_deferred

@@ -82,14 +82,17 @@ class Scope:
     def run(self, function: Callable[..., T], *arguments: object) -> T:
         load_adapters()
         outer, self.was_used = _thread.scope, False
+        has_failed = True
         patches.acquire()
         try:
             _thread.scope = self
-            return function(*arguments)
+            result = function(*arguments)
+            has_failed = False
+            return result
         finally:
             _thread.scope = None
             try:
-                self._finish_pictures()
+                self._finish_pictures(has_failed)
             finally:
                 _thread.scope = outer
             # Not after an error above: a picture that is still lazy needs the patches for good.
@@ -111,14 +114,15 @@ class Scope:
         if self._read_apart > 0.4:
             source.decode_whole()
 
-    def _finish_pictures(self) -> None:
+    def _finish_pictures(self, has_failed: bool) -> None:
         """Make plain PIL images of those that outlive the call."""
         images, self._images, self._last_read = self._images, [], None
         self.memo.clear()
         for reference in images:
             if (image := reference()) is not None and hasattr(type(image._im), "make_real"):
                 core: ImagingCore = image._im
-                if core.pixels is not None and not core.pixels.was_used:
+                # After an error it is the traceback that holds them.
+                if not has_failed and core.pixels is not None and not core.pixels.was_used:
                     self.counts.note(_OUTLIVED)
                 image._im = core.make_real()
 

@@ -156,11 +156,11 @@ def test_a_pickle_that_moves_with_its_pictures(kind):
     assert first(dataset) == np.ravel(dataset[0][0])[0] == 1
 
 
-@pytest.mark.parametrize("kind", FOLDERS)
+@pytest.mark.parametrize("kind", PICTURES)
 def test_a_root_that_comes_to_hold_other_files(kind):
     paint("v1", 1), paint("copy", 1), paint("v2", 2)
     os.symlink("v1", "set")
-    dataset = FOLDERS[kind]()
+    dataset = PICTURES[kind]()
     relink("set", "copy")
     assert first(dataset) == 1
     relink("set", "v2")
@@ -198,3 +198,18 @@ def test_errors_escape_names(fail):
 def test_the_command_escapes_stray_arguments(capsys):
     assert cli.main(["info", "red\x1b[31m"]) == 2
     assert r"red\x1b[31m" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("change", ["swap", "link"])
+def test_listed_pictures_that_become_other_files(change):
+    paint("a", 1), paint("b", 2), os.symlink("a/owl/0.png", "now.png")
+    pictures = stoker.Images(["a/owl/0.png", "b/owl/0.png"] if change == "swap" else ["now.png"])
+    pickled = pickle.dumps(pictures)
+    if change == "swap":
+        os.rename("a", "c"), os.rename("b", "a"), os.rename("c", "b")
+    else:
+        relink("now.png", "b/owl/0.png")
+    for each in (pictures, pickle.loads(pickled)):
+        for use in (first, lambda each: each[-1]):
+            with pytest.raises(OSError, match="is another file"):
+                use(each)

@@ -7,6 +7,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch.utils import data
 from torchvision import datasets, transforms, tv_tensors
 from torchvision.transforms import v2
@@ -357,3 +358,48 @@ def test_the_return_type_of_torchvisions_tensors(folder):
     with tv_tensors.set_return_type("TVTensor"):
         for kind in (DataLoader, data.DataLoader):
             assert type(next(iter(kind(dataset, 2)))[0]) is tv_tensors.Image
+
+
+@pytest.mark.parametrize(
+    "sampler", [data.BatchSampler(range(12), 2, False), [0, *(slice(n, n + 2) for n in range(9))]]
+)
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        data.TensorDataset,
+        lambda values: values,
+        lambda values: data.StackDataset(x=values.numpy()),
+        lambda values: data.Subset(data.TensorDataset(values), list(range(12))[::-1]),
+        lambda values: stoker.ArrayDataset(values.numpy()),
+    ],
+)
+def test_workers_hide_edits_from_lists_and_slices(wrap, sampler):
+    values = torch.arange(1.0, 25.0).view(12, 2)
+    loader = DataLoader(wrap(values), None, sampler=sampler, num_workers=1)
+    assert loader.explain().native
+    before = list(loader)
+    assert_same(epoch_with_edit(loader, values.zero_), before)
+    assert repr(list(loader)) != repr(before)
+
+
+def test_a_dataset_that_gets_another_class():
+    class Negated(data.TensorDataset):
+        def __getitem__(self, index):
+            return (-self.tensors[0][index],)
+
+    check(numbers, lambda d: setattr(d, "__class__", Negated))
+
+
+def colored():
+    dataset = object.__new__(datasets.CIFAR10)
+    dataset.data, dataset.targets = np.arange(96, dtype=np.uint8).reshape(2, 4, 4, 3), [0, 1]
+    dataset.transform, dataset.target_transform = transforms.ToTensor(), None
+    return dataset
+
+
+@pytest.mark.parametrize("make", [colored, digits])
+def test_a_replaced_fromarray_runs(make, monkeypatch):
+    loader, stock = DataLoader(make(), 2), Image.fromarray
+    assert loader.explain().native
+    monkeypatch.setattr(Image, "fromarray", lambda pixels, *a, **k: stock(~pixels, *a, **k))
+    assert_same(list(loader), list(data.DataLoader(make(), 2)))

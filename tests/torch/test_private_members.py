@@ -176,3 +176,12 @@ def test_a_shortage_is_never_a_bad_sample(error, on_error):
     with pytest.raises(OSError) as raised:
         list(loader)
     assert raised.value is error and not loader.errors
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_shutdown_after_an_epoch(persistent):
+    for kind in (DataLoader, data.DataLoader):
+        batches = iter(kind(torch.arange(4), 2, num_workers=1, persistent_workers=persistent))
+        assert not batches._shutdown
+        list(batches)
+        assert batches._shutdown is not persistent

@@ -124,14 +124,20 @@ class Array(Column, NDArrayOperatorsMixin):
 
     def _table_for(self, context: ReadContext) -> _core.Table:
         """The table for a plan: of a copy, if the context wants one and this array is small."""
-        first, size = self._parts[0], math.prod(self.shape) * self._stored.itemsize
-        is_copied = size > 0 and first.is_editable and context.reserve_copy(size)
+        first, is_copied = self._parts[0], self._reserve_copy(context)
         if is_copied and context.copies:
-            copy = Array(self._parts, self._stored)._read()
-            return Array([MemoryPart(copy)], copy.dtype, self._casts)._table
+            return self._copy()._table
         if isinstance(first, TensorPart):
             first.report_to(context, is_copied)
         return self._table
+
+    def _reserve_copy(self, context: ReadContext) -> bool:
+        size = math.prod(self.shape) * self._stored.itemsize
+        return size > 0 and self._parts[0].is_editable and context.reserve_copy(size)
+
+    def _copy(self) -> "Array":
+        rows = Array(self._parts, self._stored)._read()
+        return Array([MemoryPart(rows)], rows.dtype, self._casts)
 
     def _native_field(self, context: ReadContext) -> NativeField:
         rows, label = _core.Column.rows(self._table_for(context)), f"rows in {self._place}"

@@ -11,11 +11,17 @@ import stat
 from multiprocessing.context import get_spawning_popen
 from typing import NamedTuple, Protocol
 
+from stoker import _core
 from stoker._util.text import printable
 
 # A digest covers this many blocks, spread evenly from a file's start to its end.
 _BLOCKS = 64
 _BLOCK_BYTES = 4096
+# A copy of a folder is recognised by the first bytes of a few of its files.
+_PROBES = 8
+_PROBE_BYTES = 16 << 10
+# A list of paths may span many directories, and gets more.
+_LIST_PROBES = 32
 
 
 class Readable(Protocol):
@@ -48,7 +54,7 @@ def file_digest(path: str, start: int = 0, size: int | None = None) -> bytes | N
 def inode_of(path: str) -> int | None:
     try:
         return os.stat(path).st_ino
-    except OSError:
+    except (OSError, ValueError):
         return None
 
 
@@ -84,3 +90,48 @@ def file_changed(path: str) -> OSError:
     return OSError(
         f"{printable(path)}: the file was changed or replaced after it was opened; open it again"
     )
+
+
+class RootIdentity:
+    """Notices when a rename or a link has put other files in the place of a listed folder."""
+
+    def __init__(self, root: str, paths: _core.PathList) -> None:
+        self._root, self._inode = root, inode_of(root)
+        self._digests = {path: _head_digest(path) for path in _spread(paths, _PROBES)}
+
+    def check(self, base: str) -> None:
+        """Raises OSError if the root, relative to `base`, is neither the folder nor its copy."""
+        inode = inode_of(os.path.join(base, self._root))
+        if inode in (None, self._inode):
+            return
+        for path, digest in self._digests.items():
+            if digest and _head_digest(os.path.join(base, path)) not in (None, digest):
+                raise OSError(
+                    f"{printable(self._root)} is no longer the directory that was listed, and "
+                    f"{printable(path)} is another file: make the dataset again"
+                )
+        self._inode = inode
+
+
+def _head_digest(path: str) -> bytes | None:
+    # A file that cannot be read is reported when its sample is loaded.
+    with contextlib.suppress(OSError, ValueError):
+        return file_digest(path, 0, _PROBE_BYTES)
+    return None
+
+
+def _spread(paths: _core.PathList, count: int) -> list[str]:
+    """Up to `count` paths, at even steps from the first to the last."""
+    rows = {(len(paths) - 1) * step // (count - 1) for step in range(count)}
+    return [paths[row] for row in sorted(rows) if len(paths)]
+
+
+def identify_roots(paths: _core.PathList) -> dict[str, RootIdentity]:
+    """The identities of the directories of a sample of the paths. A link is its own root."""
+    members: dict[str, list[str]] = {}
+    for path in _spread(paths, _LIST_PROBES):
+        members.setdefault(path if os.path.islink(path) else os.path.dirname(path), []).append(path)
+    return {
+        root: RootIdentity(root or os.curdir, _core.PathList(files))
+        for root, files in members.items()
+    }

@@ -3,7 +3,7 @@
 import copy
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +18,7 @@ from stoker.columns.array_files import as_array_column
 from stoker.columns.base import Column, NativeField, PythonStep, array_field, extend_casts
 from stoker.columns.context import ReadContext
 from stoker.columns.decoding import make_decoder
+from stoker.columns.file_identity import RootIdentity, identify_roots
 from stoker.columns.metadata import picture_with_metadata
 from stoker.columns.sequences import Ragged
 from stoker.samplers.generator import draw_seed
@@ -41,7 +42,8 @@ class Images(Column):
     Raises:
         TypeError: `source` is a single path, or holds something other than paths.
         ValueError: `mode` is unknown, or an array has the wrong dtype or shape.
-        OSError: When a sample is loaded, if its file is missing or cannot be decoded.
+        OSError: When a sample is loaded, if its file is missing or cannot be decoded, or if a
+            rename or a link has put other files in the place of its directory.
 
     Example:
         >>> pixels = np.zeros((10, 8, 8, 3), np.uint8)
@@ -52,6 +54,8 @@ class Images(Column):
 
     # False leaves random steps to Python, where they draw from their own library's generator.
     _native_draws = True
+    # For a list of paths, what some of its directories held. A folder dataset checks its own root.
+    _roots: Mapping[str, RootIdentity] = {}
 
     def __init__(
         self,
@@ -62,6 +66,8 @@ class Images(Column):
         exif_orientation: bool = False,
     ) -> None:
         self.source = _pictures(source)
+        if isinstance(self.source, _core.PathList) and self.source is not source:
+            self._roots = identify_roots(self.source)
         self.transform = transform
         if mode is None:
             mode = (
@@ -86,6 +92,7 @@ class Images(Column):
 
     def __getitem__(self, index: int) -> Sample:
         row = self._row(index)
+        self._check_roots(row)
         field, lowered = self._lower(ReadContext(), alone=True)
         try:
             picture = field.read(row, draw_seed() if lowered.is_random else 0)
@@ -113,7 +120,15 @@ class Images(Column):
             and not self.exif_orientation
         )
 
+    def _check_roots(self, row: int | None = None) -> None:
+        """Raise OSError if a directory holds other files now: that of `row`, or any."""
+        if self._roots and isinstance(paths := self.source, _core.PathList):
+            names = self._roots if row is None else (paths[row], os.path.dirname(paths[row]))
+            for root in filter(None, map(self._roots.get, names)):
+                root.check(paths.base)
+
     def _split(self, context: ReadContext) -> tuple[NativeField, PythonStep | None]:
+        self._check_roots()
         # All that `_lower` reads, other than this column's attributes.
         context.guards.watch_settings(self.transform)
         context.guards.watch_value(lambda: Image.MAX_IMAGE_PIXELS)

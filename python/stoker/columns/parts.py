@@ -286,7 +286,7 @@ class TensorPart:
     def __init__(self, tensor: Any, indices: tuple[BasicIndex, ...] = ()) -> None:
         self.tensor = tensor
         self._indices = indices
-        self.shape = self.array.shape
+        self.shape = self.array.shape if indices else tuple(tensor.shape)
 
     @property
     def location(self) -> Location:

@@ -14,12 +14,12 @@ from stoker import _core
 from stoker._util.types import Sample
 from stoker.columns.array_files import PathLike
 from stoker.columns.decoding import make_decoder
+from stoker.columns.file_identity import RootIdentity
 from stoker.columns.images import Images, relocated
 from stoker.datasets.listing import (
     IMG_EXTENSIONS,
     Extensions,
     Listing,
-    RootIdentity,
     class_names,
     list_files,
 )

@@ -1,7 +1,6 @@
 """Finds a folder's classes and files, and tells the user what looks unintended."""
 
 import bisect
-import contextlib
 import itertools
 import operator
 import os
@@ -16,15 +15,11 @@ from stoker._util.ranks import rank_cores
 from stoker._util.text import printable
 from stoker._util.warn import warn
 from stoker.columns.array_files import PathLike
-from stoker.columns.file_identity import file_digest, inode_of
 
 IMG_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 _OTHER_PICTURES = (".gif", ".jfif", ".jpe", ".avif", ".heic", ".heif", ".jp2", ".jxl")
 # Listing waits for the disk or the network more than it computes.
 _MIN_SCAN_THREADS = 4
-# A copy of a folder is recognised by the first bytes of a few of its files.
-_PROBES = 8
-_PROBE_BYTES = 16 << 10
 
 Extensions = str | Sequence[str] | None
 # An int, unless a subclass overrides `find_classes`.
@@ -61,35 +56,6 @@ class Listing(NamedTuple):
 
     def samples(self) -> list[tuple[str, Label]]:
         return list(zip(self.paths, self.targets(), strict=True))  # type: ignore[call-overload]
-
-
-class RootIdentity:
-    """Notices when a rename or a link has put other files in the place of a listed folder."""
-
-    def __init__(self, root: str, paths: _core.PathList) -> None:
-        self._root, self._inode = root, inode_of(root)
-        rows = {(len(paths) - 1) * step // (_PROBES - 1) for step in range(_PROBES)}
-        self._digests = {paths[row]: _head_digest(paths[row]) for row in rows if len(paths)}
-
-    def check(self, base: str) -> None:
-        """Raises OSError if the root, relative to `base`, is neither the folder nor its copy."""
-        inode = inode_of(os.path.join(base, self._root))
-        if inode in (None, self._inode):
-            return
-        for path, digest in self._digests.items():
-            if digest and _head_digest(os.path.join(base, path)) not in (None, digest):
-                raise OSError(
-                    f"{printable(self._root)} is no longer the directory that was listed, and "
-                    f"{printable(path)} is another file: make the dataset again"
-                )
-        self._inode = inode
-
-
-def _head_digest(path: str) -> bytes | None:
-    # A file that cannot be read is reported when its sample is loaded.
-    with contextlib.suppress(OSError):
-        return file_digest(path, 0, _PROBE_BYTES)
-    return None
 
 
 def _is_hidden(name: str) -> bool:

@@ -18,8 +18,9 @@ from stoker.execution.workers.pool import Carryover
 from stoker.loader.error_log import ErrorLog
 from stoker.loader.stats import Counters, Stats
 from stoker.plan.plan import Plan
-from stoker.plan.planner import make_plan, why_no_cache, with_snapshot
+from stoker.plan.planner import make_plan, why_no_cache
 from stoker.plan.settings import Settings
+from stoker.plan.snapshot import with_dataset_copy, with_snapshot
 from stoker.plan.tasks import Tasks
 from stoker.samplers.generator import draw_seed
 from stoker.samplers.seeding import global_seeds, salted
@@ -92,6 +93,8 @@ class Driver:
         if settings.num_workers and plan.worker_mode != "process":
             run = run._replace(plan=with_snapshot(plan, settings.spec))
         if plan.worker_mode == "native":
+            if settings.num_workers:
+                run = run._replace(settings=with_dataset_copy(settings))
             return NativeExecutor(run, self._engine_for(settings, plan))
         if plan.worker_mode == "inline":
             return InlineExecutor(run, self._engine_for(settings, plan))

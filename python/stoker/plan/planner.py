@@ -91,14 +91,6 @@ def check_native(reasons: list[str] | tuple[str, ...]) -> None:
         raise ValueError(f"worker_mode='native' allows no Python, but {'; and '.join(reasons)}")
 
 
-def with_snapshot(plan: Plan, spec: FetchSpec) -> Plan:
-    """The plan over copies of its small columns, for threads that work ahead of the loop."""
-    if plan.layout is None or not plan.context.copied_bytes:
-        return plan
-    copied = inline_plan(spec, copies=True, conversions=plan.context.conversions)
-    return replace(plan, tree=copied.tree, context=copied.context)
-
-
 def why_no_cache(plan: Plan, settings: Settings) -> str | None:
     if plan.layout is None:
         return f"it holds what stoker decodes itself, and {plan.reasons[0]}"

@@ -1,12 +1,16 @@
 """Reads a dataset, as it is now, into a tree."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import cast
 
+import numpy as np
+
 import stoker.datasets.describers  # noqa: F401 (fills DESCRIBERS)
 from stoker._util.patching import patched_method
+from stoker._util.tensors import is_tensor
 from stoker._util.types import MapDataset
 from stoker.columns.base import Column
 from stoker.columns.context import ReadContext
@@ -83,6 +87,8 @@ class _Reader:
             kind = f"a subclass of {base.__name__}" if base else "not one of the native datasets"
             raise NotNativeError(f"{name} is {kind}, so its own __getitem__ runs")
         self.context.guards.watch_items(getattr(dataset, "__dict__", None))
+        if not (isinstance(dataset, np.ndarray) or is_tensor(dataset)):
+            self.context.guards.watch_value(functools.partial(type, dataset))
         if method := patched_method(dataset, "__getitem__", "__getitems__"):
             raise NotNativeError(f"{name}.{method} was replaced")
         return describer(dataset, self.context)

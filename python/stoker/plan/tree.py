@@ -57,7 +57,10 @@ def walk(node: Node, path: Path = ()) -> Iterator[tuple[Path, Node]]:
 
 
 def leaves(node: Node) -> list[Leaf]:
-    return [each for _, each in walk(node) if isinstance(each, NativeField | PythonField)]
+    # Not through `walk`, which is several times slower: this runs for each part of a dataset.
+    if isinstance(node, Record):
+        return [leaf for child in node.children.values() for leaf in leaves(child)]
+    return leaves(node.child) if isinstance(node, Map) else [node]
 
 
 def native_fields(node: Node) -> list[NativeField]:

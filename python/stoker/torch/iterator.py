@@ -37,11 +37,18 @@ class SingleProcessIterator(_TorchMembers, private.SingleProcessIterator):  # ty
 class MultiProcessingIterator(_TorchMembers, private.MultiProcessingIterator):  # type: ignore[misc]
     """The iterator with workers. `_workers` lists their processes, and is empty for threads."""
 
+    _persistent_workers = False
+
     def restart(self, settings: Settings) -> None:
         super().restart(settings)
         self._workers: list[BaseProcess] = getattr(self._executor, "processes", [])
         self._prefetch_factor = settings.prefetch_factor
         self._shutdown = False
+
+    def close(self) -> None:
+        super().close()
+        if not self._persistent_workers:
+            self._shutdown = True
 
     def _shutdown_workers(self) -> None:
         self._shutdown = True

@@ -1,11 +1,9 @@
 """torch's datasets, and tensors as columns."""
 
-import dataclasses
-
 import torch
 from torch.utils import data
 
-from stoker._util.tensors import is_plain, to_tensor
+from stoker._util.tensors import is_plain, to_bits, to_tensor
 from stoker.columns.array import Array
 from stoker.columns.base import Column, NativeField
 from stoker.columns.context import ReadContext
@@ -26,9 +24,9 @@ class _TensorRows(Column):
         self._part = TensorPart(tensor)
 
     def _native_field(self, context: ReadContext) -> NativeField:
-        rows = Array([self._part], self._part.array.dtype)._native_field(context)
+        rows = Array([self._part], to_bits(self._part.tensor).dtype)._native_field(context)
         form = "bfloat16" if self._part.tensor.dtype is torch.bfloat16 else "tensor"
-        return dataclasses.replace(rows, form=form, present=to_tensor)
+        return NativeField(rows.column, rows.dtype, rows.ndim, rows.label, form, to_tensor)
 
 
 DESCRIBERS.add(_TensorRows, torch.Tensor)

@@ -69,7 +69,13 @@ def _is_stock(function: object, module: ModuleType, name: str) -> bool:
     return is_from_module and getattr(function, "__name__", None) == name
 
 
+def _require_stock_fromarray() -> None:
+    if not _is_stock(Image.fromarray, Image, "fromarray"):
+        raise NotNativeError("Image.fromarray was replaced")
+
+
 def _describe_cifar(dataset: datasets.CIFAR10, context: ReadContext) -> RecordOf:
+    _require_stock_fromarray()
     pixels, targets = dataset.data, dataset.targets
     if type(pixels) is not np.ndarray or pixels.dtype != np.uint8 or pixels.shape[3:] != (3,):
         raise NotNativeError("the dataset's data is not a uint8 array of RGB pictures")
@@ -79,6 +85,7 @@ def _describe_cifar(dataset: datasets.CIFAR10, context: ReadContext) -> RecordOf
 
 
 def _describe_mnist(dataset: datasets.MNIST, context: ReadContext) -> RecordOf:
+    _require_stock_fromarray()
     pixels = dataset.data
     if not _is_plain_tensor(pixels) or pixels.dtype is not torch.uint8 or pixels.ndim != 3:
         raise NotNativeError("the dataset's data is not a uint8 tensor of gray pictures")

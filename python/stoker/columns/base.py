@@ -30,6 +30,8 @@ class NativeField:
     present: SampleFunction | None = None
     # Set if the column was made from a copy of a list that the user may edit.
     is_stale: RowCheck | None = None
+    # The `Images` that the field comes from, if any.
+    origin: "Column | None" = None
 
     def read(self, row: int, seed: int = 0) -> AnyArray:
         return self.column.sample(row, self.dtype, seed)
@@ -60,7 +62,11 @@ class Column:
         raise NotImplementedError
 
     def _native_field(self, context: ReadContext) -> NativeField:
-        """The column as it stands now."""
+        """Return the field that makes this column's samples, usually through `array_field`.
+
+        Its `column` is the core's, built from the attributes as they are now. Its `dtype` and
+        `ndim` are those of one sample. Each plan calls this anew.
+        """
         raise NotImplementedError
 
     def _split(self, context: ReadContext) -> tuple[NativeField, PythonStep | None]:

@@ -1,6 +1,7 @@
 """The column of pictures."""
 
 import copy
+import dataclasses
 import os
 import sys
 from collections.abc import Iterable, Mapping
@@ -135,6 +136,7 @@ class Images(Column):
         if torch_is_loaded():
             context.guards.watch_value(sys.modules["torch"].get_default_dtype)
         field, lowered = self._lower(context)
+        field = dataclasses.replace(field, origin=self)
         return field, None if lowered.rest is None else PythonStep(
             lowered.rest, str(lowered.reason)
         )

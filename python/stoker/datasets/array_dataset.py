@@ -9,7 +9,6 @@ from stoker.columns.array import by_path
 from stoker.columns.array_files import ArraySource, as_array_column
 from stoker.columns.base import Column
 from stoker.datasets.base import Dataset
-from stoker.datasets.paired_pictures import warn_of_separate_draws
 from stoker.datasets.stack import Record, map_record, record_values
 from stoker.datasets.vision import Transform
 
@@ -48,7 +47,6 @@ class ArrayDataset(Dataset[Sample]):
                     f"the columns differ in length: {first!r} has {len(first)} rows, but "
                     f"{other!r} has {len(other)}"
                 )
-        warn_of_separate_draws([first, *others])
 
     def __getitem__(self, index: Index) -> Sample:
         rows = range(len(self))[index] if isinstance(index, slice) else index
@@ -87,7 +85,6 @@ class TensorDataset(Dataset[tuple[Sample, ...]]):
             # AssertionError, as in torch.
             raise AssertionError(f"the arrays differ in length: {sorted(lengths)}")
         self.tensors = tuple(map(_indexed_by_row, tensors))
-        warn_of_separate_draws(self.tensors)
 
     def __getitem__(self, index: Index) -> tuple[Sample, ...]:
         return tuple(tensor[index] for tensor in self.tensors)

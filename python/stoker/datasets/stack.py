@@ -6,7 +6,6 @@ from typing import Any
 from stoker._util.types import Index, Sample, SampleFunction
 from stoker.columns.array import by_path
 from stoker.datasets.base import Dataset, Indexable
-from stoker.datasets.paired_pictures import warn_of_separate_draws
 
 # A tuple or a dict: of datasets, of columns, or of one sample from each.
 Record = tuple[Sample, ...] | dict[Any, Sample]
@@ -46,7 +45,6 @@ class StackDataset(Dataset[Sample]):
         self._length, *others = set(record_values(lengths))
         if others:
             raise ValueError(f"the datasets differ in length: {lengths}")
-        warn_of_separate_draws(record_values(self.datasets))
 
     def __getitem__(self, index: Index) -> Record:
         return map_record(lambda dataset: dataset[index], self.datasets)

@@ -10,6 +10,7 @@ from stoker.adapters.pillow.scope import why_unsupported
 from stoker.collate.pad import PadCollate
 from stoker.columns.context import Conversions, ReadContext
 from stoker.datasets.base import is_torch_iterable
+from stoker.plan.paired_pictures import warn_of_separate_draws
 from stoker.plan.plan import Plan
 from stoker.plan.reading import read_dataset
 from stoker.plan.settings import FetchSpec, Settings
@@ -27,6 +28,7 @@ def make_plan(settings: Settings) -> Plan:
     spec, mode, workers = settings.spec, settings.worker_mode, settings.num_workers
     plan = inline_plan(spec)
     tree, reasons = plan.tree, list(plan.reasons)
+    warn_of_separate_draws(tree)
     hook = spec.worker_init_fn
     if workers and hook is not None and seeding_hook_rank(hook) is None:
         reasons.append(f"worker_init_fn is Python code ({name_of(hook)})")

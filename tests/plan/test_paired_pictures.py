@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from torch.utils import data
 from torchvision import transforms as vision
 
 import stoker
@@ -12,7 +13,13 @@ PHOTOS = np.random.default_rng(0).integers(0, 256, (8, 16, 16), np.uint8)
 CROP = T.RandomCrop(4)
 
 
-@pytest.mark.parametrize("record", [stoker.ArrayDataset, stoker.StackDataset, stoker.TensorDataset])
+def plan(dataset):
+    return stoker.DataLoader(dataset).explain()
+
+
+@pytest.mark.parametrize(
+    "record", [stoker.ArrayDataset, stoker.StackDataset, stoker.TensorDataset, data.StackDataset]
+)
 @pytest.mark.parametrize(
     "recipes",
     [
@@ -26,7 +33,7 @@ CROP = T.RandomCrop(4)
 )
 def test_one_random_step_on_different_pictures(record, recipes):
     with pytest.warns(UserWarning, match="random step Random"):
-        record(Images(PHOTOS, recipes[0]), np.arange(8), Images(PHOTOS // 2, recipes[1]))
+        plan(record(Images(PHOTOS, recipes[0]), np.arange(8), Images(PHOTOS // 2, recipes[1])))
 
 
 @pytest.mark.parametrize(
@@ -39,7 +46,7 @@ def test_one_random_step_on_different_pictures(record, recipes):
     ],
 )
 def test_recipes_without_a_common_random_step(recipes):
-    stoker.ArrayDataset(Images(PHOTOS, recipes[0]), Images(PHOTOS // 2, recipes[1]))
+    plan(stoker.ArrayDataset(Images(PHOTOS, recipes[0]), Images(PHOTOS // 2, recipes[1])))
 
 
 def test_two_views_of_the_same_pictures_draw_apart_without_a_warning():
@@ -55,6 +62,26 @@ def test_paths_and_folders(tmp_path):
         lambda root: Images(sorted(root.glob("*/*")), CROP),
         lambda root: stoker.ImageFolder(root, CROP),
     ):
-        stoker.StackDataset(source(photos), source(photos))
+        plan(stoker.StackDataset(source(photos), source(photos)))
         with pytest.warns(UserWarning, match="random"):
-            stoker.StackDataset(source(photos), source(masks))
+            plan(stoker.StackDataset(source(photos), source(masks)))
+
+
+def test_subsets_and_a_transform_that_is_assigned_later():
+    photos, masks = Images(PHOTOS), Images(PHOTOS // 2)
+    pairs = data.StackDataset(data.Subset(photos, [0, 1]), stoker.Subset(masks, [0, 1]))
+    loader = stoker.DataLoader(pairs, 2)
+    list(loader)
+    photos.transform = masks.transform = CROP
+    with pytest.warns(UserWarning, match="random step RandomCrop"):
+        list(loader)
+
+
+def test_a_subclass_beside_a_native_folder(tmp_path):
+    class Folder(stoker.ImageFolder):
+        pass
+
+    photos, masks = (make_folder(tmp_path / name, 3) for name in ("photos", "masks"))
+    plan(stoker.StackDataset(stoker.ImageFolder(photos, CROP), Folder(photos, CROP)))
+    with pytest.warns(UserWarning, match="random"):
+        plan(stoker.StackDataset(stoker.ImageFolder(photos, CROP), Folder(masks, CROP)))

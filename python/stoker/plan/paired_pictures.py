@@ -3,16 +3,16 @@
 import itertools
 import os
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 
 from stoker import _core
-from stoker._util.types import MapDataset
 from stoker._util.warn import warn
 from stoker.columns.images import Images, Pictures
 from stoker.columns.sequences import Ragged
 from stoker.datasets.folder import DatasetFolder
 from stoker.datasets.packed import PackedFolder
 from stoker.datasets.vision import Transform
+from stoker.plan.tree import Node, PythonField, leaves
 from stoker.transforms.lowering import lower
 from stoker.transforms.recognition import flatten
 
@@ -22,11 +22,14 @@ _RANDOM_NAME = re.compile("Rand|Aug|Jitter|Elastic")
 _RESAMPLING = re.compile(r"(interpolation|antialias|fill)=[^,)]*")
 
 
-def warn_of_separate_draws(fields: Iterable[MapDataset]) -> None:
+def warn_of_separate_draws(tree: Node) -> None:
     """Warns if two fields of one dataset apply the same random step to different pictures.
 
     Two random views of the same pictures are what contrastive learning asks for, and pass.
     """
+    fields = [
+        leaf.dataset if isinstance(leaf, PythonField) else leaf.origin for leaf in leaves(tree)
+    ]
     pictures = [
         field for field in fields if isinstance(field, Images | DatasetFolder | PackedFolder)
     ]
@@ -61,7 +64,7 @@ def _random_steps(transform: Transform) -> dict[str, str]:
 def _source_key(field: Images | DatasetFolder | PackedFolder) -> Hashable:
     """A value that is equal for fields that read the same pictures."""
     if isinstance(field, DatasetFolder):
-        return os.path.abspath(os.path.join(field._base, str(field.root)))
+        return _pictures_key(field._listing.paths) if field._listing else field.root
     return _pictures_key((field._stored if isinstance(field, PackedFolder) else field).source)
 
 
@@ -69,6 +72,6 @@ def _pictures_key(source: Pictures) -> Hashable:
     if isinstance(source, _core.PathList):
         # A sample of the paths is enough, and a list may have millions.
         rows, base = range(0, len(source), len(source) // 1000 + 1), source.base
-        return tuple(os.path.normpath(os.path.join(base, source[row])) for row in rows)
+        return tuple(os.path.abspath(os.path.join(base, source[row])) for row in rows)
     array = source.values if isinstance(source, Ragged) else source
     return tuple(part.location for part in array._parts)

@@ -41,12 +41,17 @@ def sample_digest(file: Readable, start: int, size: int) -> bytes:
     return digest.digest()
 
 
-def file_digest(path: str, start: int = 0, size: int | None = None) -> bytes | None:
-    """The `sample_digest` of a file, or None if there is no regular file to read."""
+def file_digest(path: str, start: int = 0, size: int | None = None, flags: int = 0) -> bytes | None:
+    """The `sample_digest` of a file, or None if there is no regular file to read.
+
+    `flags` are added to those of `os.open`.
+    """
     with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
         status = os.stat(path)
         if stat.S_ISREG(status.st_mode):
-            with open(path, "rb", buffering=0) as file:
+            with open(
+                path, "rb", buffering=0, opener=lambda _, usual: os.open(path, usual | flags)
+            ) as file:
                 return sample_digest(file, start, status.st_size if size is None else size)
     return None
 
@@ -114,9 +119,10 @@ class RootIdentity:
 
 
 def _head_digest(path: str) -> bytes | None:
-    # A file that cannot be read is reported when its sample is loaded.
+    # A file that cannot be read, or that another process has leased, is reported or waited for
+    # when its sample is loaded.
     with contextlib.suppress(OSError, ValueError):
-        return file_digest(path, 0, _PROBE_BYTES)
+        return file_digest(path, 0, _PROBE_BYTES, getattr(os, "O_NONBLOCK", 0))
     return None
 
 

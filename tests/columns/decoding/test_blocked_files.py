@@ -63,13 +63,32 @@ def test_a_signal_ends_the_wait_for_a_leased_file(tmp_path):
     Image.new("L", (2, 2), 9).save(path := tmp_path / "a.png")
     code = """
         import fcntl, os, signal, sys, stoker
+        pictures = stoker.Images(sys.argv[1:])
         holder = os.open(sys.argv[1], os.O_RDWR)
         # The kernel sends SIGIO once the read is waiting. The note shows that the core saw it.
         signal.signal(signal.SIGIO, signal.default_int_handler)
         fcntl.fcntl(holder, fcntl.F_SETLEASE, fcntl.F_WRLCK)
         try:
-            stoker.Images(sys.argv[1:])[0]
+            pictures[0]
         except KeyboardInterrupt as interrupt:
             print(*interrupt.__notes__)
     """
     assert "a.png" in run_python(code, path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="leases are Linux's")
+def test_making_a_dataset_does_not_wait_out_a_lease(tmp_path):
+    Image.new("L", (2, 2), 9).save(path := tmp_path / "a.png")
+    code = """
+        import fcntl, os, signal, sys, stoker
+        holder = os.open(sys.argv[1], os.O_RDWR)
+        signal.signal(signal.SIGIO, signal.SIG_IGN)
+        fcntl.fcntl(holder, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        stoker.Images(sys.argv[1:])
+        # The lease is still in force, so the kernel has not had to end it.
+        try:
+            os.open(sys.argv[1], os.O_RDONLY | os.O_NONBLOCK)
+        except BlockingIOError:
+            print("leased")
+    """
+    assert "leased" in run_python(code, path)

@@ -25,6 +25,8 @@ def after_import(name: str, action: Callable[[], None], *, outside: str = "") ->
 
 
 class _Finder:
+    """Leaves the search to the other finders, and wraps the loader that they return."""
+
     def __init__(self, name: str, action: Callable[[], None], outside: str) -> None:
         self._name, self._outside = name, outside
         self._action: Callable[[], None] | None = action

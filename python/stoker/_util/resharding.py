@@ -5,7 +5,7 @@ from types import FrameType
 
 from stoker._util.registry import Table
 
-# The advice for each class that keeps only one rank's part of what it wraps, by "package.Class".
+# The frameworks' classes that split data over ranks, as "package.Class", each with advice to users.
 # They wrap a sampler or a stream without telling it, and may well have replaced the loader too, so
 # only the call stack shows them.
 SPLITTERS: Table[str] = Table()

@@ -18,9 +18,9 @@ from stoker._util.types import Batch
 from stoker.diagnostics.differences import fingerprint, first_difference
 from stoker.diagnostics.timing import steady_rate
 
-# Opens the loader's next epoch, from the same state each time, and undoes it at the end.
+# Opens the loader's next epoch, and restores the generators on exit, so that each call is alike.
 Epoch: TypeAlias = Callable[[], AbstractContextManager[Iterator[Batch]]]
-# Says why stoker's batches do not have these fingerprints of torch's, if it can.
+# Gets the fingerprints of torch's batches, and returns why stoker's differ, if that is known.
 Cause: TypeAlias = Callable[[list[bytes]], str | None]
 
 # Each loader's speed is the best of up to this many passes.
@@ -119,7 +119,7 @@ def compare_epochs(
 def _record(
     epoch: Epoch, limit: int | None, seconds: float = math.inf, expected: list[bytes] | None = None
 ) -> _Pass:
-    """Go on for `seconds` after the first batch, or up to the first that is not as `expected`."""
+    """Hash batches until `limit`, a mismatch with `expected`, or `seconds` after the first."""
     seen, deadline = _Pass(), math.inf
     with epoch() as batches:
         while len(seen.fingerprints) != limit and perf_counter() < deadline:
@@ -161,7 +161,7 @@ def _describe(batch: Batch, theirs: Epoch, cause: Cause, expected: list[bytes]) 
     return ". ".join(filter(None, [text, cause(expected)]))
 
 
-def gives(epoch: Epoch, expected: list[bytes]) -> bool:
+def begins_with(epoch: Epoch, expected: list[bytes]) -> bool:
     """Whether the epoch begins with batches of these fingerprints."""
     return _record(epoch, len(expected), expected=expected).fingerprints == expected
 
@@ -169,7 +169,10 @@ def gives(epoch: Epoch, expected: list[bytes]) -> bool:
 def _rates(
     epochs: tuple[Epoch, Epoch], count: int, workers: int | None, seconds: float
 ) -> list[float]:
-    """Batches a second: the steady rate of `workers`, or for None that of a whole epoch."""
+    """Each loader's batches a second, over `count` batches.
+
+    If `workers` is None, the time to start counts. Otherwise this is their `steady_rate`.
+    """
     if not count:
         return [math.nan, math.nan]
     best, deadline = [0.0, 0.0], perf_counter() + seconds

@@ -16,7 +16,18 @@ from PIL import Image
 from stoker._util.tensors import AnyArray, is_tensor
 from stoker._util.types import Batch
 
-_ATOMS = (str, bytes, int, float, complex, type(None), enum.Enum, type, FunctionType, ModuleType)
+_SCALAR_TYPES = (
+    str,
+    bytes,
+    int,
+    float,
+    complex,
+    type(None),
+    enum.Enum,
+    type,
+    FunctionType,
+    ModuleType,
+)
 
 
 class _Part(NamedTuple):
@@ -25,7 +36,7 @@ class _Part(NamedTuple):
     # As it would be written in Python, such as "batch[0].mask".
     place: str
     # What must be equal, by name, in the order in which differences are best reported.
-    traits: dict[str, str]
+    properties: dict[str, str]
     values: AnyArray | None = None
 
 
@@ -33,7 +44,7 @@ def fingerprint(batch: Batch) -> bytes:
     """A few bytes that are equal only for batches without a `first_difference`."""
     digest = hashlib.sha256()
     for part in _parts(batch, "batch", ()):
-        digest.update(ascii((part.place, part.traits)).encode())
+        digest.update(ascii((part.place, part.properties)).encode())
         if part.values is not None:
             digest.update(_bits(part.values).data)
     return digest.digest()
@@ -43,10 +54,10 @@ def first_difference(ours: Batch, theirs: Batch) -> str | None:
     """Where and how stoker's batch first differs from torch's, if it does. NaN equals NaN."""
     pairs = zip(_parts(ours, "batch", ()), _parts(theirs, "batch", ()), strict=True)
     for our, their in pairs:
-        for trait, value in our.traits.items():
-            if value != their.traits[trait]:
-                own, other = _excerpts(value, their.traits[trait])
-                return f"{our.place} has the {trait} {own} in stoker and {other} in torch"
+        for name, value in our.properties.items():
+            if value != their.properties[name]:
+                own, other = _excerpts(value, their.properties[name])
+                return f"{our.place} has the {name} {own} in stoker and {other} in torch"
         if our.values is None or their.values is None:
             continue
         if (differs := (_bits(our.values) != _bits(their.values)).any(axis=1)).any():
@@ -60,7 +71,7 @@ def first_difference(ours: Batch, theirs: Batch) -> str | None:
 
 
 def _excerpts(first: str, second: str) -> list[str]:
-    """Both texts, cut down to the place where they part."""
+    """Both texts, cut down to where they first differ."""
     common = sum(
         1
         for _ in itertools.takewhile(
@@ -83,46 +94,46 @@ def _bits(values: AnyArray) -> AnyArray:
 
 
 def _parts(value: Batch, place: str, parents: tuple[int, ...]) -> Iterator[_Part]:
-    """The value and all that it holds. Equal traits imply that the same parts follow."""
-    traits = {
+    """The value and all that it holds. Equal properties imply that the same parts follow."""
+    properties = {
         "type": f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")
     }
     values: AnyArray | None = None
     children: Iterable[tuple[str, Batch]] = ()
     if id(value) in parents:
-        traits = {"type": "reference to a container around it"}
+        properties = {"type": "reference to a container around it"}
     elif is_tensor(value) and value.is_nested:
-        traits["layout"], traits["length"] = "nested", str(value.size(0))
+        properties["layout"], properties["length"] = "nested", str(value.size(0))
         children = _numbered(value.unbind())
     elif is_tensor(value):
-        traits |= {name: str(getattr(value, name)) for name in ("layout", "dtype", "device")}
-        traits["shape"], values = str(tuple(value.shape)), _tensor_values(value)
+        properties |= {name: str(getattr(value, name)) for name in ("layout", "dtype", "device")}
+        properties["shape"], values = str(tuple(value.shape)), _tensor_values(value)
     elif isinstance(value, np.ndarray | np.generic):
-        traits |= {"dtype": str(value.dtype), "shape": str(value.shape)}
+        properties |= {"dtype": str(value.dtype), "shape": str(value.shape)}
         if value.dtype.hasobject or value.dtype.names:
             children = _numbered(np.ravel(value).tolist())
         else:
             values = np.asarray(value)
     elif isinstance(value, Image.Image):
         # The subclass says only how the picture was opened.
-        traits = {"type": "PIL.Image.Image", "mode": value.mode, "size": str(value.size)}
-        traits["palette"], values = str(value.getpalette()), np.asarray(value)
+        properties = {"type": "PIL.Image.Image", "mode": value.mode, "size": str(value.size)}
+        properties["palette"], values = str(value.getpalette()), np.asarray(value)
     elif isinstance(value, Mapping):
-        traits["keys"] = repr(list(value))
+        properties["keys"] = repr(list(value))
         children = ((f"[{reprlib.repr(key)}]", item) for key, item in value.items())
     elif isinstance(value, list | tuple):
-        traits["length"], children = str(len(value)), _numbered(value)
+        properties["length"], children = str(len(value)), _numbered(value)
     elif isinstance(value, set | frozenset):
-        traits["items"] = str(sorted(map(repr, value)))
-    elif isinstance(value, _ATOMS):
-        traits["value"] = repr(value)
+        properties["items"] = str(sorted(map(repr, value)))
+    elif isinstance(value, _SCALAR_TYPES):
+        properties["value"] = repr(value)
     else:
         attributes = _attributes(value)
-        traits["attributes"] = str(list(attributes))
+        properties["attributes"] = str(list(attributes))
         children = ((f".{name}", item) for name, item in attributes.items())
         if not attributes:
-            traits["pickled form"] = _pickled(value)
-    yield _Part(place, traits, values)
+            properties["pickled form"] = _pickled(value)
+    yield _Part(place, properties, values)
     for step, child in children:
         yield from _parts(child, place + step, (*parents, id(value)))
 

@@ -1,4 +1,4 @@
-"""Runs a loader's work under other settings, and leaves no trace in the loader."""
+"""Runs a loader's work under other settings, without changing the loader or its generators."""
 
 import contextlib
 import copy
@@ -23,10 +23,12 @@ from stoker.samplers import generator as generators
 
 T = TypeVar("T")
 
-_EMPTY = "the loader yields no batches, so there is nothing to measure"
+_NO_BATCHES = "the loader yields no batches, so there is nothing to measure"
 
 
-class Rehearsal:
+class TrialRunner:
+    """Measures one loader with different worker counts and modes."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = replace(
             settings,
@@ -37,19 +39,21 @@ class Rehearsal:
             max_errors=None,
         )
         if not is_iterable(settings.spec.dataset):
-            self._settings = replace(self._settings, index_sampler=_Indices(settings))
+            self._settings = replace(self._settings, index_sampler=_EndlessIndices(settings))
 
     def rate(self, workers: int, mode: str, until: float, limit: float) -> float:
-        """Samples a second, or 0 if none came. `until` and `limit` are `steady_rate`'s."""
+        """Samples a second, or 0 if none came. See `steady_rate` for `until` and `limit`."""
         settings = replace(self._settings, num_workers=workers, worker_mode=mode)
         dataset = settings.spec.dataset
         if is_iterable(dataset):
-            settings = replace(settings, spec=replace(settings.spec, dataset=copy_of(dataset, {})))
-        with left_as_found(dataset), contextlib.closing(_batch_sizes(settings, limit)) as sizes:
+            settings = replace(
+                settings, spec=replace(settings.spec, dataset=deep_copy(dataset, {}))
+            )
+        with state_restored(dataset), contextlib.closing(_batch_sizes(settings, limit)) as sizes:
             return steady_rate(sizes, workers, until, limit)
 
 
-class _Indices:
+class _EndlessIndices:
     """The epochs of a copy of the sampler, end to end.
 
     Each trial goes on where the last one stopped, or it would find its files in the page cache.
@@ -57,10 +61,10 @@ class _Indices:
 
     def __init__(self, settings: Settings) -> None:
         self._batched = settings.spec.batched
-        [self._sampler] = copy_of_samplers([settings.index_sampler], settings.spec.dataset, {})
+        [self._sampler] = copy_samplers([settings.index_sampler], settings.spec.dataset, {})
         self._tasks: Iterator[Any] = iter(())
 
-    def __iter__(self) -> "_Indices":
+    def __iter__(self) -> "_EndlessIndices":
         return self
 
     def __next__(self) -> Any:
@@ -69,11 +73,12 @@ class _Indices:
             self._tasks = Tasks(self._sampler, self._batched)
             task = next(self._tasks, None)
         if task is None:
-            raise ValueError(_EMPTY)
+            raise ValueError(_NO_BATCHES)
         return task.indices
 
 
 def _batch_sizes(settings: Settings, limit: float) -> Generator[int, None, None]:
+    """The size of each batch, epoch after epoch, until the `perf_counter` time `limit`."""
     driver = Driver()
     while (left := limit - perf_counter()) > 0:
         epoch = LoaderIterator(
@@ -91,21 +96,23 @@ def _batch_sizes(settings: Settings, limit: float) -> Generator[int, None, None]
                     raise
                 return
         if counted == before:
-            raise ValueError(_EMPTY)
+            raise ValueError(_NO_BATCHES)
 
 
-def copy_of_samplers(samplers: list[T], dataset: AnyDataset, shared: dict[int, object]) -> list[T]:
-    """Deep copies that share their datasets with the originals. `shared` is `copy_of`'s."""
+def copy_samplers(samplers: list[T], dataset: AnyDataset, memo: dict[int, object]) -> list[T]:
+    """Deep copies that share their datasets with the originals. See `deep_copy` for `memo`."""
     holders = [*samplers, *(getattr(sampler, "sampler", None) for sampler in samplers)]
     sources = [getattr(each, name, None) for each in holders for name in ("data_source", "dataset")]
-    shared = {id(each): each for each in (*_nested(dataset), *sources) if each is not None} | shared
-    return [copy_of(sampler, shared) for sampler in samplers]
+    memo = {
+        id(each): each for each in (*_with_wrapped(dataset), *sources) if each is not None
+    } | memo
+    return [deep_copy(sampler, memo) for sampler in samplers]
 
 
-def copy_of(source: T, shared: dict[int, object]) -> T:
-    """A deep copy. `shared` has, by their ids, the objects that already have a counterpart."""
+def deep_copy(source: T, memo: dict[int, object]) -> T:
+    """`copy.deepcopy` with a clear error. `memo` maps ids to the objects to use as their copies."""
     try:
-        return copy.deepcopy(source, shared)
+        return copy.deepcopy(source, memo)
     except Exception as error:
         raise TypeError(
             f"a trial runs a copy of the {type(source).__name__}, so as not to use it up, but "
@@ -113,7 +120,7 @@ def copy_of(source: T, shared: dict[int, object]) -> T:
         ) from error
 
 
-def _nested(dataset: Any) -> Iterator[Any]:
+def _with_wrapped(dataset: Any) -> Iterator[Any]:
     """A dataset and those that it wraps."""
     yield dataset
     state = getattr(dataset, "__dict__", {})
@@ -121,13 +128,13 @@ def _nested(dataset: Any) -> Iterator[Any]:
     parts = list(parts.values()) if isinstance(parts, dict) else parts
     for part in [state.get("dataset"), *(parts if isinstance(parts, list | tuple) else ())]:
         if hasattr(part, "__dict__") and part is not dataset:
-            yield from _nested(part)
+            yield from _with_wrapped(part)
 
 
 @contextlib.contextmanager
 def _attributes_restored(dataset: Any) -> Iterator[None]:
     """A file that a dataset opens on first use must not stay open for later workers to share."""
-    states = [vars(each) for each in _nested(dataset) if hasattr(each, "__dict__")]
+    states = [vars(each) for each in _with_wrapped(dataset) if hasattr(each, "__dict__")]
     saved = [dict(state) for state in states]
     try:
         yield
@@ -139,10 +146,10 @@ def _attributes_restored(dataset: Any) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def left_as_found(dataset: AnyDataset, *others: object) -> Iterator[list[object]]:
+def state_restored(dataset: AnyDataset, *others: object) -> Iterator[list[object]]:
     """Restore the dataset's attributes, the global generators, and those that the arguments hold.
 
-    It yields the generators.
+    That happens on exit. The context's value is the list of the generators that were found.
     """
     roots = [dataset, *others, generators.global_generator()]
     if torch_is_loaded():

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 from stoker._util.ranks import rank_cores
 from stoker.datasets.base import is_iterable, is_torch_iterable
-from stoker.diagnostics.trials import Rehearsal
+from stoker.diagnostics.trials import TrialRunner
 from stoker.plan.planner import make_plan
 from stoker.plan.settings import Settings
 
 # Rates this close are taken for equal, and the fewer workers win.
-_NOISE = 0.05
+_RATE_TOLERANCE = 0.05
 # Without workers nothing loads while the loop computes, so that has to win by this factor.
-_NO_WORKERS_LEAD = 1.25
+_NO_WORKERS_MARGIN = 1.25
 # Threads pay if several are this much faster than one.
 _THREAD_GAIN = 1.3
 _MAX_PYTHON_WORKERS = 32
@@ -93,7 +93,7 @@ def tune(loader: Any, seconds: float = 5.0, *, threads: bool | None = None) -> T
     with warnings.catch_warnings():
         # They would speak of settings and epochs that are not the user's.
         warnings.simplefilter("ignore")
-        trials = _run(Rehearsal(settings), candidates, started + seconds)
+        trials = _run(TrialRunner(settings), candidates, started + seconds)
     trials.sort(key=lambda trial: (trial.num_workers > 0, trial.worker_mode, trial.num_workers))
     gain = _thread_gain(trials)
     if gain is not None:
@@ -104,7 +104,7 @@ def tune(loader: Any, seconds: float = 5.0, *, threads: bool | None = None) -> T
 
 
 def _candidates(settings: Settings, threads: bool) -> tuple[list[Trial], str]:
-    """What to try, the likeliest first; and what to say if the trials tell nothing of the GIL."""
+    """The trials, most promising first, and the verdict to print if threads go unmeasured."""
     spec, current, cores = settings.spec, settings.num_workers, rank_cores()
     is_native = make_plan(replace(settings, num_workers=1, worker_mode="auto")).native
     if not is_native:
@@ -136,7 +136,8 @@ def _candidates(settings: Settings, threads: bool) -> tuple[list[Trial], str]:
     return list(dict.fromkeys(sum(others, [*first, *alone, *one_thread]))), remark
 
 
-def _run(rehearsal: Rehearsal, candidates: list[Trial], deadline: float) -> list[Trial]:
+def _run(runner: TrialRunner, candidates: list[Trial], deadline: float) -> list[Trial]:
+    """Measure the candidates in turn, each for an equal share of the time that is left."""
     trials: list[Trial] = []
     errors: list[Exception] = []
     # The most that a trial has taken beyond its share, to start, finish a round and stop.
@@ -148,7 +149,7 @@ def _run(rehearsal: Rehearsal, candidates: list[Trial], deadline: float) -> list
             continue
         until = now + (deadline - now - overrun) / (len(candidates) - number)
         try:
-            if rate := rehearsal.rate(trial.num_workers, trial.worker_mode, until, deadline):
+            if rate := runner.rate(trial.num_workers, trial.worker_mode, until, deadline):
                 trials[-1] = trial._replace(samples_per_second=rate)
         except Exception as error:  # A dataset may work in some modes only.
             errors.append(error)
@@ -162,14 +163,15 @@ def _run(rehearsal: Rehearsal, candidates: list[Trial], deadline: float) -> list
 
 def _best(trials: list[Trial]) -> Trial:
     def score(trial: Trial) -> float:
-        return (trial.samples_per_second or 0) / (1 if trial.num_workers else _NO_WORKERS_LEAD)
+        return (trial.samples_per_second or 0) / (1 if trial.num_workers else _NO_WORKERS_MARGIN)
 
-    enough = (1 - _NOISE) * max(map(score, trials))
+    enough = (1 - _RATE_TOLERANCE) * max(map(score, trials))
     good = (trial for trial in trials if score(trial) >= enough)
     return min(good, key=lambda trial: (trial.num_workers, -score(trial)))
 
 
 def _thread_gain(trials: list[Trial]) -> float | None:
+    """The best rate of several threads over that of one, if both were measured."""
     rates = {
         trial.num_workers: trial.samples_per_second
         for trial in trials

@@ -11,9 +11,9 @@ import torch
 from stoker._util.checks import integer_at_least
 from stoker._util.types import Batch
 from stoker.datasets.base import is_iterable
-from stoker.diagnostics.comparison import Comparison, compare_epochs, gives
+from stoker.diagnostics.comparison import Comparison, begins_with, compare_epochs
 from stoker.diagnostics.differences import fingerprint
-from stoker.diagnostics.trials import copy_of, copy_of_samplers, left_as_found
+from stoker.diagnostics.trials import copy_samplers, deep_copy, state_restored
 from stoker.plan.tree import native_fields
 from stoker.samplers import generator as generators
 from stoker.torch.loader import DataLoader
@@ -73,13 +73,13 @@ def compare(loader: TorchLoader, seconds: float = 5.0, *, batches: int | None = 
 def _cause(loader: TorchLoader, options: dict[str, object], expected: list[bytes]) -> str | None:
     """Why stoker's batches do not have the fingerprints `expected`, if that is by design."""
     exact = options | {"augmentation": "torch"}
-    if exact != options and gives(functools.partial(_epoch, loader, exact), expected):
+    if exact != options and begins_with(functools.partial(_epoch, loader, exact), expected):
         return f'{_OWN_STREAM}. With augmentation="torch" this batch equals torch\'s'
-    twin = _empty_loader(exact)
-    vars(twin).update(torch_attributes(loader))
+    clone = _empty_loader(exact)
+    vars(clone).update(torch_attributes(loader))
     # The first sample may be a bad one.
     with contextlib.suppress(OSError, ValueError, IndexError):
-        for field in native_fields(twin.explain().tree):
+        for field in native_fields(clone.explain().tree):
             if len({fingerprint(field.read(0, seed)) for seed in range(16)}) > 1:
                 return (
                     f'{_OWN_STREAM}. augmentation="torch" changes that for the transforms of '
@@ -92,25 +92,25 @@ def _cause(loader: TorchLoader, options: dict[str, object], expected: list[bytes
 def _epoch(loader: TorchLoader, options: dict[str, object] | None) -> Iterator[Iterator[Batch]]:
     """The next epoch of a copy of the loader: stoker's with these options, or torch's for None."""
     dataset = loader.dataset
-    with left_as_found(
+    with state_restored(
         dataset, loader.generator, loader.sampler, loader.batch_sampler, loader.collate_fn
     ) as found:
         # torch cannot draw from stoker's generators, but has one that makes the same draws.
-        shared = {id(each): each if options else _for_torch(each) for each in found}
-        sampler, batch_sampler = copy_of_samplers(
-            [loader.sampler, loader.batch_sampler], dataset, shared
+        memo = {id(each): each if options else _for_torch(each) for each in found}
+        sampler, batch_sampler = copy_samplers(
+            [loader.sampler, loader.batch_sampler], dataset, memo
         )
-        twin = _empty_loader(options) if options else object.__new__(TORCH_LOADER)
-        vars(twin).update(
+        clone = _empty_loader(options) if options else object.__new__(TORCH_LOADER)
+        vars(clone).update(
             torch_attributes(loader),
-            dataset=copy_of(dataset, {}) if is_iterable(dataset) else dataset,
+            dataset=deep_copy(dataset, {}) if is_iterable(dataset) else dataset,
             sampler=sampler,
             batch_sampler=batch_sampler,
-            generator=shared.get(id(loader.generator)),
+            generator=memo.get(id(loader.generator)),
             persistent_workers=False,
             in_order=True,
         )
-        with contextlib.closing(_batches(twin)) as batches:
+        with contextlib.closing(_batches(clone)) as batches:
             yield batches
 
 

@@ -96,7 +96,10 @@ def _init_subclass(subclass: type[TorchLoader], /, **keywords: object) -> None:
 
 
 def _adopting(init: Callable[..., None]) -> Callable[..., None]:
-    """Not an override, since subclasses also call `DataLoader.__init__(self, ...)` by name."""
+    """Wrap a loader's `__init__`, so that torch's loaders and their subclasses become stoker's.
+
+    An override would not do: subclasses also call `DataLoader.__init__(self, ...)` by name.
+    """
 
     @functools.wraps(init)
     def adopting_init(self: TorchLoader, /, *args: Argument, **kwargs: Argument) -> None:

@@ -28,7 +28,7 @@ T_co = TypeVar("T_co", covariant=True)
 
 
 class _TorchLayout(Generic[T_co]):
-    """A first base like torch's. Python then lets a torch loader's `__class__` become stoker's."""
+    """Gives stoker's loader the object layout of torch's, which assigning `__class__` requires."""
 
 
 class DataLoader(_TorchLayout[T_co], LoaderBase, data.DataLoader[T_co]):

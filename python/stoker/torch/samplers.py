@@ -12,6 +12,8 @@ from stoker.samplers.native import BATCH_SAMPLERS, SAMPLERS, own_blocks
 
 
 class _SplitOnce(EpochSampler[Any]):
+    """Raises if a framework would split this rank's share over the ranks again."""
+
     num_replicas: int
 
     def _blocks(self) -> orders.Blocks:
@@ -71,7 +73,7 @@ BATCH_SAMPLERS.add(own_blocks, BucketBatchSampler)
 
 
 def adopt(sampler: Any) -> None:
-    """Turns a sampler from `stoker` into its subclass here, so the user's `set_epoch` holds."""
+    """Give a sampler from `stoker` its subclass here, in place, so `set_epoch` still reaches it."""
     if type(sampler) in _TORCH_FORMS:
         sampler.__class__ = _TORCH_FORMS[type(sampler)]
     elif (

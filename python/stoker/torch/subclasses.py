@@ -52,10 +52,10 @@ class Delegate(DataLoader[Batch]):
     """The loader that does the work of an `AdoptedLoader`."""
 
     # Why the adopted loader needs torch's iterator, if it does.
-    obstacle: str | None = None
+    fallback_reason: str | None = None
 
     def _why_torch_iterates(self) -> str | None:
-        return self.obstacle or super()._why_torch_iterates()
+        return self.fallback_reason or super()._why_torch_iterates()
 
 
 class AdoptedLoader(DataLoader[T_co]):
@@ -80,13 +80,15 @@ class AdoptedLoader(DataLoader[T_co]):
         kind, delegate = type(self), self.__delegate
         if delegate is None:
             delegate = self.__delegate = Delegate(())
-            delegate.obstacle = (
+            delegate.fallback_reason = (
                 "this loader was made before install(everywhere=True) or without "
                 "DataLoader.__init__, so stoker's iterator does not run"
             )
         for name in ("_index_sampler", "_auto_collation"):
             if getattr(kind, name) is not getattr(TORCH_LOADER, name):
-                delegate.obstacle = f"{kind.__name__} overrides {name}, so torch's iterator runs"
+                delegate.fallback_reason = (
+                    f"{kind.__name__} overrides {name}, so torch's iterator runs"
+                )
         vars(delegate).update(torch_attributes(self))
         return delegate
 
@@ -109,14 +111,14 @@ class AdoptedLoader(DataLoader[T_co]):
         return self._updated_delegate().stats()
 
     def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(self.__getstate__())
-        twin.__delegate = copy.copy(self.__delegate)
-        return twin
+        clone = object.__new__(type(self))
+        vars(clone).update(self.__getstate__())
+        clone.__delegate = copy.copy(self.__delegate)
+        return clone
 
     def _get_iterator(self) -> Iterator[Batch]:  # type: ignore[override]
         delegate = self._updated_delegate()
-        if delegate.obstacle:
+        if delegate.fallback_reason:
             return TORCH_LOADER._get_iterator(self)
         batches: Iterator[Batch] = delegate._get_iterator()
         return batches

@@ -47,7 +47,13 @@ def overrides_basic_types() -> bool:
 
 
 class TensorRules(Rules):
-    """Without `keeps_bfloat16`, such columns are collated sample by sample, as padding needs."""
+    """Collates into tensors, as torch's `default_collate` does.
+
+    Args:
+        wrap: Turns a finished array into a tensor.
+        keeps_bfloat16: Whether the core stacks bfloat16 columns. If not, they are collated sample
+            by sample, as padding needs.
+    """
 
     tensors = True
 
@@ -108,6 +114,7 @@ class TensorRules(Rules):
 
 
 def _stack_as_tensors(samples: Sequence[Any]) -> bool:
+    """Whether torch would stack these tensors into a plain one."""
     tensor = samples[0]
     if len(set(map(type, samples))) > 1:
         return False
@@ -136,9 +143,9 @@ RULES.add(TENSOR_RULES, "torch.Tensor")
 
 
 def stack_tensors_for_torch() -> None:
-    """For a worker process, where a `collate_fn` may call torch's `default_collate`.
+    """Make torch's `default_collate` stack as stoker does, for a `collate_fn` in a worker process.
 
-    That would stack into a new file in /dev/shm, from which the batch would have to be copied.
+    torch would stack into a new file in /dev/shm, from which the batch would have to be copied.
     """
     stock = STOCK_COLLATE_FN_MAP[torch.Tensor]
 

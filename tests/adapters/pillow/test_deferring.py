@@ -18,6 +18,7 @@ from torchvision.transforms import v2
 
 import stoker
 from stoker.adapters.pillow import operations, pixels, verification
+from stoker.adapters.pillow.lazy_core import LazyCore
 from stoker.adapters.pillow.scope import Scope
 from stoker.torch import DataLoader
 from tests.execution import kit
@@ -73,6 +74,26 @@ def check(dataset, *, pictures=48, forced=0, ours=(), **options):
 @pytest.mark.parametrize("options", [{}, {"num_workers": 2}])
 def test_kinds_of_dataset(folder, kind, options):
     check(kind(folder, training_recipe(module=transforms)), **options)
+
+
+def test_what_a_generator_still_holds_is_not_computed_in_a_worker(folder, unverified, monkeypatch):
+    def refuse(self):
+        raise AssertionError(f"a picture of {self.size} was computed")
+
+    monkeypatch.setattr(pixels.Pixels, "to_core", refuse)
+    check(Stream(folder, training_recipe(module=transforms)), num_workers=2)
+
+
+class Caching(Pictures):
+    def __getitem__(self, index):
+        cache = vars(self).setdefault("cache", {})
+        cache[index] = Image.open(self.paths[index]).convert("RGB").resize((9, 9))
+        return sum(type(image._im) is LazyCore for image in cache.values())
+
+
+def test_a_worker_keeps_a_picture_lazy_for_one_more_batch_at_most(folder, unverified):
+    counts = torch.cat(list(DataLoader(Caching(folder, None), 4, num_workers=1)))
+    assert counts.max() == 8
 
 
 def test_spawned_workers(folder):

@@ -1,7 +1,6 @@
 """Defers the blends that `ImageEnhance` makes: with one colour, or with a gray or smooth copy."""
 
 import functools
-import math
 
 from stoker.adapters.pillow import operations
 from stoker.adapters.pillow.lazy_core import LazyCore, defer
@@ -21,7 +20,7 @@ def blend(base: ImagingCore, image: ImagingCore, factor: Unchecked) -> LazyCore 
     if under is not None:
         step = operations.enhancement(pixels, under, factor)
         result = defer(pixels, step, lambda core: _blend(under.to_core(), core, factor))
-    elif base.is_solid and isinstance(factor, float | int) and math.isfinite(factor):
+    elif base.is_solid and operations.is_factor(factor):
         color, size = base.swatch.copy(), base.size
         step = _with_color(color, image, factor)
         result = defer(pixels, step, lambda core: _blend(color.resize(size, 0), core, factor))

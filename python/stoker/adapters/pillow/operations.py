@@ -4,7 +4,6 @@ Each function gives None for arguments that the core cannot follow exactly, or t
 refuse. Pillow then gets the call, and raises its own error.
 """
 
-import math
 import numbers
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -61,6 +60,10 @@ def _floats(values: Unchecked, count: int) -> list[float] | None:
 def checked_size(size: Unchecked) -> Size | None:
     sides = _integers(size, 2)
     return (sides[0], sides[1]) if sides and 0 < min(sides) <= max(sides) <= _MAX_SIDE else None
+
+
+def is_factor(value: Unchecked) -> bool:
+    return _floats((value,), 1) is not None
 
 
 def _filter_name(number: Unchecked) -> str | None:
@@ -194,7 +197,7 @@ def paste_on_color(pixels: Pixels, size: Size, box: Unchecked, fill: Sequence[in
 
 def enhancement(pixels: Pixels, base: Pixels, factor: Unchecked) -> Step | None:
     """A blend of `pixels` with a gray or smoothed `base` that was made from them."""
-    if not isinstance(factor, float | int) or not math.isfinite(factor):
+    if not is_factor(factor):
         return None
     gray = base.parent
     if gray and gray.parent is pixels and pixels.mode == base.mode == "RGB" and gray.mode == "L":

@@ -66,15 +66,23 @@ class PictureCounts:
 
 
 class Scope:
-    """One fetcher's deferring. It is in force only inside `run`."""
+    """One fetcher's deferring. It is in force only inside `run`.
 
-    def __init__(self) -> None:
+    In a worker process the patches stay, so a picture may stay lazy until the end of the next call.
+    That spares computing what a generator's variables still hold as it yields.
+    """
+
+    def __init__(self, *, in_worker_process: bool = False) -> None:
+        self._in_worker_process = in_worker_process
+        if in_worker_process:
+            patches.acquire()
         self.counts = PictureCounts()
         # Whether the last call has met any picture.
         self.was_used = False
         # For adapters to keep what they have worked out, until the call ends.
         self.memo: dict[object, object] = {}
         self._images: list[weakref.ref[Image.Image]] = []
+        self._earlier_images: list[weakref.ref[Image.Image]] = []
         self._last_read: _core.PictureSource | None = None
         # A running mean of whether pictures were read at several places, as for several views.
         self._read_apart = 0.0
@@ -117,6 +125,8 @@ class Scope:
     def _finish_pictures(self, has_failed: bool) -> None:
         """Make plain PIL images of those that outlive the call."""
         images, self._images, self._last_read = self._images, [], None
+        if self._in_worker_process:
+            images, self._earlier_images = self._earlier_images, images
         self.memo.clear()
         for reference in images:
             if (image := reference()) is not None and hasattr(type(image._im), "make_real"):

@@ -18,11 +18,17 @@ Start: TypeAlias = WorkerStart | None
 
 
 def make_fetcher(
-    spec: FetchSpec, plan: Plan, engine: _core.Engine, key: tuple[int, int], start: Start = None
+    spec: FetchSpec,
+    plan: Plan,
+    engine: _core.Engine,
+    key: tuple[int, int],
+    start: Start = None,
+    *,
+    in_worker_process: bool = False,
 ) -> Fetcher:
     """`key` is the seed and the epoch of native augmentation."""
     fetcher = _plain_fetcher(spec, plan, engine, key, start)
-    return DeferringFetcher(fetcher) if plan.defers_pictures else fetcher
+    return DeferringFetcher(fetcher, in_worker_process) if plan.defers_pictures else fetcher
 
 
 def _plain_fetcher(

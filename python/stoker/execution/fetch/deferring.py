@@ -10,9 +10,9 @@ _MAX_PAUSE_BATCHES = 256
 class DeferringFetcher:
     """Patching takes some microseconds, so it becomes ever rarer while no picture turns up."""
 
-    def __init__(self, fetcher: Fetcher) -> None:
+    def __init__(self, fetcher: Fetcher, in_worker_process: bool) -> None:
         self._fetcher = fetcher
-        self._scope = Scope()
+        self._scope = Scope(in_worker_process=in_worker_process)
         self._idle_batches = 0
         self._pause = 0
 

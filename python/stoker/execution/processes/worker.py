@@ -1,5 +1,6 @@
 """The life of a worker process."""
 
+import atexit
 import gc
 import multiprocessing
 import os
@@ -71,6 +72,9 @@ def run_worker(
 ) -> None:
     # Collecting the loader's objects would copy their pages and run their finalisers again.
     gc.freeze()
+    if late_spec.spec is None:
+        # A process that was not forked exits in full, and some libraries then report what is left.
+        atexit.register(gc.unfreeze)
     if not any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ):
         _core.keep_freed_memory()
     _handle_signals(end)

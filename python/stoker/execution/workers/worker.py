@@ -76,7 +76,9 @@ class Worker:
             spec, key = self._spec, (salted(seed, self._salt), epoch)
             plan = self._plan if spec.worker_init_fn is not None else request.plan or self._plan
             try:
-                self._fetcher = make_fetcher(spec, plan, self._engine, key, request.start)
+                self._fetcher = make_fetcher(
+                    spec, plan, self._engine, key, request.start, in_worker_process=self._is_process
+                )
             except Exception as error:
                 self._error = error
 

@@ -9,6 +9,7 @@ import arrays
 import contest
 import images
 import overheads
+import own_datasets
 import pinned
 import python_datasets
 import scaling
@@ -16,7 +17,7 @@ from inputs import Inputs
 
 WORKLOADS = {
     name: workload
-    for module in (images, arrays, python_datasets, overheads, scaling, pinned)
+    for module in (images, own_datasets, arrays, python_datasets, overheads, scaling, pinned)
     for name, workload in module.WORKLOADS.items()
 }
 

@@ -7,7 +7,7 @@ import weakref
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeVar
+from typing import Any, TypeVar
 
 import PIL
 from PIL import Image
@@ -16,9 +16,6 @@ from stoker import _core
 from stoker._util.registry import load_adapter
 from stoker._util.text import printable
 from stoker.adapters.pillow import patches
-
-if TYPE_CHECKING:
-    from stoker.adapters.pillow.pixels import ImagingCore
 
 T = TypeVar("T")
 
@@ -130,7 +127,7 @@ class Scope:
         self.memo.clear()
         for reference in images:
             if (image := reference()) is not None and hasattr(type(image._im), "make_real"):
-                core: ImagingCore = image._im
+                core: Any = image._im
                 # After an error it is the traceback that holds them.
                 if not has_failed and core.pixels is not None and not core.pixels.was_used:
                     self.counts.note(_OUTLIVED)

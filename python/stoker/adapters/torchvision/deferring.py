@@ -21,6 +21,7 @@ from stoker.adapters.pillow.operations import MODES, Step
 from stoker.adapters.pillow.patches import Attribute
 from stoker.adapters.pillow.pixels import ImagingCore, Pixels, image_around
 from stoker.adapters.pillow.scope import Scope, current_scope
+from stoker.adapters.torchvision import shortcuts
 from stoker.columns.guards import Guards
 from stoker.transforms import recognition
 from stoker.transforms.descriptions import Description, Input, NotNativeError
@@ -88,7 +89,7 @@ def _wrap_to_tensor(original: Attribute) -> Attribute:
 
 
 class _Recipe:
-    """Where a `Compose` turns its picture into a tensor, as long as it is not edited."""
+    """The steps of a `Compose` that have a faster way, as long as it is not edited."""
 
     def __init__(self, steps: list[Transform]) -> None:
         self.steps = steps
@@ -103,6 +104,15 @@ class _Recipe:
         self.guards.watch_items(steps)
         self.guards.watch_settings(steps[self.start : end])
         self.guards.watch_value(torch.get_default_dtype)
+        self.shortcuts: dict[int, shortcuts.Shortcut] = {}
+        self.draws: shortcuts.Draws | None = None
+
+    def find_shortcuts(self) -> None:
+        self.draws = shortcuts.Draws()
+        for at, step in enumerate(self.steps):
+            if (shortcut := shortcuts.find(step)) is not None:
+                self.shortcuts[at] = shortcut
+                self.guards.watch_settings(step)
 
     def conversion(self, mode: str) -> _Conversion | None:
         if mode not in self._by_mode:
@@ -145,13 +155,21 @@ def _run_steps(scope: Scope, steps: list[Transform], sample: Sample) -> Sample:
     recipe = scope.memo.get(id(steps))
     if not isinstance(recipe, _Recipe) or recipe.guards.has_any_failed():
         recipe = scope.memo[id(steps)] = _Recipe(steps)
-    # As in a plain loop over the list, which a step may edit.
-    at = 0
+    elif recipe.draws is None:
+        # Not at the first use, since some datasets make a `Compose` for each sample.
+        recipe.find_shortcuts()
+    # As in a plain loop over the list, which any step that runs as written may edit.
+    at, is_current = 0, True
     while at < len(steps):
-        is_due = at == recipe.start and not recipe.guards.has_any_failed()
-        conversion = recipe.conversion(sample.mode) if is_due and _is_plain(sample) else None
+        is_due = (at == recipe.start or at in recipe.shortcuts) and _is_plain(sample)
+        if is_due:
+            is_due = is_current = is_current or not recipe.guards.has_any_failed()
+        if is_due and recipe.draws and (shortcut := recipe.shortcuts.get(at)):
+            sample, at = shortcut.run(sample, recipe.draws), at + 1
+            continue
+        conversion = recipe.conversion(sample.mode) if is_due else None
         if conversion is None or (pixels := _pixels_of(sample)) is None:
-            sample, at = steps[at](sample), at + 1
+            sample, at, is_current = steps[at](sample), at + 1, False
             continue
         fused = steps[at : at + conversion.step_count]
         sample = conversion.run(pixels, functools.partial(_one_by_one, fused, sample))
@@ -160,7 +178,7 @@ def _run_steps(scope: Scope, steps: list[Transform], sample: Sample) -> Sample:
 
 
 def _is_plain(sample: Sample) -> bool:
-    return isinstance(sample, Image.Image) and sample.mode in MODES
+    return hooks.is_pillows_own(sample) and sample.mode in MODES
 
 
 def _one_by_one(steps: Sequence[Transform], sample: Sample) -> Sample:

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from tests.adapters.frameworks.launching import LAUNCHES, TESTS, run_python, torchrun
+from tests.adapters.frameworks.launching import LAUNCHES, ROOT, run_python, torchrun
 
 pytestmark = LAUNCHES
 
@@ -12,6 +12,6 @@ pytestmark = LAUNCHES
     [("classifier.py", run_python), ("classifier_ddp.py", torchrun), ("jax_loop.py", run_python)],
 )
 def test_the_example_learns_on_a_native_loader(script, launch, tmp_path):
-    output = launch(TESTS.parent / "examples" / script, cwd=tmp_path)
+    output = launch(ROOT / "examples" / script, cwd=tmp_path)
     assert output.startswith("Native"), output
     assert float(re.findall(r"accuracy (\S+)", output)[-1]) > 0.9, output

@@ -136,6 +136,10 @@ class Array(Column, NDArrayOperatorsMixin):
         return size > 0 and self._parts[0].is_editable and context.reserve_copy(size)
 
     def _copy(self) -> "Array":
+        first, *others = self._parts
+        if isinstance(first, MemoryPart | TensorPart) and not others and not first.is_mapped:
+            # Twice as fast as the core, which is for files that may have been cut short.
+            return Array([MemoryPart(first.array.copy("K"))], self._stored, self._casts)
         rows = Array(self._parts, self._stored)._read()
         return Array([MemoryPart(rows)], rows.dtype, self._casts)
 

@@ -174,6 +174,7 @@ class MemoryPart:
         self.shape = array.shape
         self._memmap = memmap_behind(array)
         self._backing = _backing(self._memmap)
+        self.is_mapped = self._memmap is not None
 
     @property
     def path(self) -> str | None:
@@ -281,7 +282,7 @@ def _remap(
 class TensorPart:
     """Holds no array: `share_memory_` moves a tensor's data, and leaves its arrays behind."""
 
-    path = None
+    path, is_mapped = None, False
 
     def __init__(self, tensor: Any, indices: tuple[BasicIndex, ...] = ()) -> None:
         self.tensor = tensor

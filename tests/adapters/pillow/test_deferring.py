@@ -12,7 +12,7 @@ import pytest
 import torch
 from PIL import Image, ImageDraw, ImageEnhance, ImageFile, ImageFilter, ImageOps
 from torch.utils import data
-from torchvision import datasets, transforms
+from torchvision import datasets, transforms, tv_tensors
 from torchvision.transforms import functional as F
 from torchvision.transforms import v2
 
@@ -177,6 +177,30 @@ def test_scaling_and_normalising_are_one_pass_that_follows_edits(folder, steps, 
     expected = list(data.DataLoader(kit.Calls(6, sample), 3))
     monkeypatch.setattr(torch.Tensor, "div_", None)
     assert_same(list(DataLoader(kit.Calls(6, sample), 3)), expected)
+
+
+@pytest.mark.parametrize("first", [v2.ToImage, v2.PILToTensor])
+@pytest.mark.parametrize("last", [v2.ToPureTensor, v2.Identity])
+def test_a_picture_with_boxes_a_mask_and_a_second_picture(
+    folder, first, last, unverified, monkeypatch
+):
+    def sample(index):
+        image = Image.open(paths[index]).convert("RGB")
+        boxes = tv_tensors.BoundingBoxes(
+            [[1, 2, 30, 20]], format="XYXY", canvas_size=image.size[::-1]
+        )
+        mask = tv_tensors.Mask(torch.from_numpy(np.array(image)[..., 0]))
+        other = tv_tensors.Image(np.array(image).transpose(2, 0, 1))
+        made = recipe(image, {"boxes": boxes, "mask": mask, "label": torch.tensor(index)}, other)
+        return made, type(made[0]).__name__, made[0].stride()
+
+    paths, passes = sorted(folder.glob("*/*")), []
+    steps = [first(), v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD), last()]
+    recipe = v2.Compose([v2.RandomResizedCrop(16), *steps])
+    run = pixels.Pixels.to_array
+    monkeypatch.setattr(pixels.Pixels, "to_array", lambda *given: passes.append(1) or run(*given))
+    check(kit.Calls(10, sample), pictures=20)
+    assert len(passes) == (20 if first is v2.ToImage else 0)
 
 
 @pytest.mark.parametrize("workers", [0, 2])

@@ -150,14 +150,19 @@ def _as_torchvisions(step: Transform) -> Transform | None:
     return getattr(transforms, name)() if name and not patched_method(step, "__call__") else None
 
 
-def _run_steps(scope: Scope, steps: list[Transform], sample: Sample) -> Sample:
-    """As `Compose` does, but with the conversion, scaling and normalising in one pass."""
+def _recipe_of(scope: Scope, steps: list[Transform]) -> _Recipe:
     recipe = scope.memo.get(id(steps))
     if not isinstance(recipe, _Recipe) or recipe.guards.has_any_failed():
         recipe = scope.memo[id(steps)] = _Recipe(steps)
     elif recipe.draws is None:
         # Not at the first use, since some datasets make a `Compose` for each sample.
         recipe.find_shortcuts()
+    return recipe
+
+
+def _run_steps(scope: Scope, steps: list[Transform], sample: Sample) -> Sample:
+    """As `Compose` does, but with the conversion, scaling and normalising in one pass."""
+    recipe = _recipe_of(scope, steps)
     # As in a plain loop over the list, which any step that runs as written may edit.
     at, is_current = 0, True
     while at < len(steps):
@@ -177,6 +182,28 @@ def _run_steps(scope: Scope, steps: list[Transform], sample: Sample) -> Sample:
     return sample
 
 
+def _run_steps_with_targets(scope: Scope, steps: list[Transform], inputs: Sample) -> Sample:
+    """As `_run_steps`, for a v2 `Compose` that gets a picture and, after it, boxes or masks."""
+    recipe, at = _recipe_of(scope, steps), 0
+    while at < len(steps):
+        picture = inputs[0] if at == recipe.start and type(inputs) is tuple and inputs[1:] else None
+        is_due = _is_plain(picture) and not recipe.guards.has_any_failed()
+        conversion = recipe.conversion(inputs[0].mode) if is_due else None
+        # v2 passes over a plain tensor that has an image beside it, but never a `tv_tensors.Image`.
+        is_due = conversion is not None and type(steps[at]).__name__ == "ToImage"
+        if conversion is None or not is_due or (pixels := _pixels_of(picture)) is None:
+            inputs, at = steps[at](*inputs), at + 1
+            continue
+        fused = steps[at : at + conversion.step_count]
+        # What these steps do to the targets does not depend on the picture's pixels or size.
+        inputs = (Image.new(inputs[0].mode, (1, 1)), *inputs[1:])
+        for step in fused:
+            inputs = step(*inputs)
+        tensor = conversion.run(pixels, functools.partial(_one_by_one, fused, picture))
+        inputs, at = (tensor, *inputs[1:]), at + conversion.step_count
+    return inputs
+
+
 def _is_plain(sample: Sample) -> bool:
     return hooks.is_pillows_own(sample) and sample.mode in MODES
 
@@ -188,11 +215,16 @@ def _one_by_one(steps: Sequence[Transform], sample: Sample) -> Sample:
 
 
 def _wrap_compose(original: Attribute) -> Attribute:
+    takes_targets = original.__name__ == "forward"
+
     @functools.wraps(original)
     def compose(self: Attribute, *inputs: Sample, **keywords: Sample) -> Sample:
         scope, steps = current_scope(), self.transforms
-        if scope and len(inputs) == 1 and not keywords and type(steps) is list and steps:
-            return _run_steps(scope, steps, inputs[0])
+        if scope and not keywords and type(steps) is list and steps:
+            if len(inputs) == 1:
+                return _run_steps(scope, steps, inputs[0])
+            if takes_targets and len(inputs) > 1 and _is_plain(inputs[0]):
+                return _run_steps_with_targets(scope, steps, inputs)
         return original(self, *inputs, **keywords)
 
     return compose

@@ -69,9 +69,10 @@ class CompiledPlan:
             key: self._batch_builder(child, (*path, key), list if node.is_dict else tuple)
             for key, child in node.children.items()
         }
+        pairs = list(children.items())
         if node.is_dict:
-            return lambda *given: {key: build(*given) for key, build in children.items()}
-        return lambda *given: [build(*given) for build in children.values()]
+            return lambda outputs, rows: {key: build(outputs, rows) for key, build in pairs}
+        return lambda outputs, rows: [build(outputs, rows) for _, build in pairs]
 
     def _stack_builder(self, field: NativeField, path: Path) -> BatchBuilder:
         padder, finish = self.padder, self._rules.finish

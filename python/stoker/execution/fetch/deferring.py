@@ -23,7 +23,7 @@ class DeferringFetcher:
         result = self._scope.run(self._fetcher.fetch, task)
         self._idle_batches = 0 if self._scope.was_used else self._idle_batches + 1
         # The first few idle batches cause no pause: a stream may read its pictures in bursts.
-        self._pause = min(max(self._idle_batches - 4, 0) ** 2, _MAX_PAUSE_BATCHES)
+        self._pause = min(max(self._idle_batches - 3, 0) ** 4, _MAX_PAUSE_BATCHES)
         return result
 
     def take_times(self) -> Timings:

@@ -69,15 +69,17 @@ class NativeFetcher(MapFetcher):
 
     def submit(self, task: Task) -> bool:
         """Queue a task in the core. False if that cannot take it."""
-        indices = self._core_indices(task)
-        return indices is not None and self.queue.submit(indices, task.position)
+        # As `_core_indices`, whose call would show in the rate of small batches.
+        position, indices = task if self._spec.batched else (task.position, (task.indices,))
+        return bool(len(indices) and self._compiled.fields) and self.queue.submit(indices, position)
 
     def refresh(self, task: Task | None) -> bool:
         """Plan again if the plan is out of date. If so, `queue` is a new and empty one."""
-        guards, conversions = self.plan.context.guards, self.plan.context.conversions
         if self._row_checks and task is not None and self._has_stale_rows(task):
             conversions = {}
-        elif not (guards.has_any_failed() if self._follows_edits else guards.has_tensor_moved()):
+        elif self._is_outdated():
+            conversions = self.plan.context.conversions
+        else:
             return False
         self.queue.cancel()
         self._times.add(*self.queue.take_stats())
@@ -128,6 +130,10 @@ class NativeFetcher(MapFetcher):
         self.plan, self._collate_function = plan, collate_function(plan.collate)
         checks = [field.is_stale for field in native_fields(plan.tree) if field.is_stale]
         self._row_checks = checks if self._follows_edits else []
+        guards = plan.context.guards
+        self._is_outdated = (
+            guards.has_any_failed if self._follows_edits else guards.has_tensor_moved
+        )
         has_python = bool(python_reasons(plan.tree))
         self._skips_python_errors = has_python and self._spec.on_error != "raise"
         self._compiled = compiled = CompiledPlan(plan, needs_samples=self._skips_python_errors)

@@ -72,18 +72,19 @@ class Guards:
         elif type(value).__module__.startswith("stoker.") or has_adapter(type(value)):
             self.watch_settings(getattr(value, "__dict__", None))
 
+    # These two run for each batch, and a generator or a further call would double their cost.
+
     def has_tensor_moved(self) -> bool:
-        return _any_changed(self.addresses)
+        for probe, value in self.addresses:  # noqa: SIM110
+            if probe() != value:
+                return True
+        return False
 
     def has_any_failed(self) -> bool:
-        return self._containers.has_changed() or _any_changed(self._values)
-
-
-def _any_changed(probes: list[Probe]) -> bool:
-    for probe, value in probes:  # noqa: SIM110 (a generator would double this cost of each batch)
-        if probe() != value:
-            return True
-    return False
+        for probe, value in self._values:
+            if probe() != value:
+                return True
+        return self._containers.has_changed()
 
 
 def integers_check(source: object, values: Rows) -> RowCheck:

@@ -61,7 +61,11 @@ class NativeExecutor:
             raise
         if delivery is None:
             raise RuntimeError(timeout_message(self._timeout))
-        self._advance()
+        # As `_advance`, whose call would show in the rate of small batches.
+        pending.popleft()
+        self.answered += 1
+        if self._lead:
+            self._pull(self._lead)
         return fetcher.finish(delivery, task)
 
     def take_times(self) -> Timings:

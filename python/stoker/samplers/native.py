@@ -1,5 +1,6 @@
 """The samplers whose indices the core can draw, by exact type."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
@@ -55,13 +56,17 @@ def subset_blocks(sampler: AnySampler) -> orders.Blocks:
 
 def batches_of(batch_sampler: AnySampler) -> Iterator[Index]:
     """The sampler is opened at the first batch: Lightning calls `set_epoch` after `iter()`."""
+    return itertools.chain.from_iterable(map(_open_batches, [batch_sampler]))
+
+
+def _open_batches(batch_sampler: AnySampler) -> Iterator[Index]:
     sampler = batch_sampler.sampler
     drawer = drawer_of(sampler, SAMPLERS)
     assert drawer is not None
     batches = orders.batched(drawer(sampler), batch_sampler)
     if drawer is subset_blocks:
         batches = (_pick(sampler.indices, places) for places in batches)
-    yield from batches
+    return batches
 
 
 def _pick(indices: Index, places: orders.Block) -> Index:

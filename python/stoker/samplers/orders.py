@@ -114,19 +114,20 @@ class Batching(Protocol):
 def batched(blocks: Blocks, batching: Batching) -> Blocks:
     """Cuts blocks into batches, and asks for no block before it is needed."""
     size, drop_last = batching.batch_size, batching.drop_last
-    block, start = np.empty(0, np.int64), 0
+    block, start, end = np.empty(0, np.int64), 0, 0
     # torch reads the size anew for each batch, unless it drops the last, and schedules change it.
     while (size := size if drop_last else batching.batch_size) > 0:
         start += size
-        if start <= len(block):
+        if start <= end:
             yield block[start - size : start]
             continue
         parts = [block[start - size :]]
-        while start > len(block):
-            start -= len(block)
+        while start > end:
+            start -= end
             if (following := next(blocks, None)) is None:
                 if start < size and not drop_last:
                     yield np.concatenate(parts)
                 return
-            parts.append((block := following)[:start])
+            block, end = following, len(following)
+            parts.append(block[:start])
         yield np.concatenate(parts)

@@ -144,13 +144,29 @@ impl PyColumn {
         to_array(blocks.swap_remove(0), dtype)
     }
 
+    /// As `sample`, for all of the column's fields.
+    fn sample_fields<'py>(
+        &self,
+        py: Python<'py>,
+        row: i64,
+        dtypes: Vec<Bound<'py, PyArrayDescr>>,
+        seed: u64,
+    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let blocks = detached(py, || {
+            self.0
+                .sample(row, &mut Stream::keyed(&[seed]), &check_signals)
+        })?;
+        (blocks.into_iter().zip(&dtypes))
+            .map(|(block, dtype)| to_array(block, dtype))
+            .collect()
+    }
+
     fn file(&self, row: i64) -> Option<FileName> {
         self.0.file(row).map(FileName)
     }
 
-    #[getter]
-    fn is_uniform(&self) -> bool {
-        self.0.is_uniform(0)
+    fn is_uniform(&self, field: usize) -> bool {
+        field < self.0.field_count() && self.0.is_uniform(field)
     }
 
     #[getter]

@@ -25,6 +25,41 @@ enum LayoutRule {
 #[derive(FromPyObject)]
 struct FieldRule<'py>(Bound<'py, PyColumn>, Py<PyArrayDescr>, LayoutRule, String);
 
+/// The engine's columns and, for each of its outputs, the place of the rule that asked for it.
+///
+/// A column that fills several fields is named by one rule for each, in the order of its fields.
+/// Other rules may stand between them.
+fn planned(rules: Vec<FieldRule<'_>>) -> PyResult<(Vec<PlannedColumn>, Vec<usize>)> {
+    let mut groups: Vec<(Bound<'_, PyColumn>, Vec<Field>, Vec<usize>)> = Vec::new();
+    let lacks = |column: &Bound<'_, PyColumn>, named| named < column.get().0.field_count();
+    for (place, FieldRule(column, _, layout, name)) in rules.into_iter().enumerate() {
+        let layout = match layout {
+            LayoutRule::Stacked(true) => Layout::Stack,
+            LayoutRule::Stacked(false) => Layout::Each,
+            LayoutRule::Padded(rule) => Layout::Pad(rule.into()),
+        };
+        let open = (groups.iter_mut())
+            .find(|(other, fields, _)| other.is(&column) && lacks(other, fields.len()));
+        match open {
+            Some((_, fields, places)) => {
+                fields.push(Field { layout, name });
+                places.push(place);
+            }
+            None => groups.push((column, vec![Field { layout, name }], vec![place])),
+        }
+    }
+    let (mut columns, mut order) = (Vec::new(), Vec::new());
+    for (column, fields, places) in groups {
+        if lacks(&column, fields.len()) {
+            return Err(PyValueError::new_err("a column's fields go together"));
+        }
+        let column = column.get().0.clone();
+        columns.push(PlannedColumn { column, fields });
+        order.extend(places);
+    }
+    Ok((columns, order))
+}
+
 /// The outputs; the number of samples; the index, file and error of each bad one; and the indices of
 /// the others, if they were asked for.
 type Delivery<'py> = (
@@ -39,6 +74,8 @@ struct PyQueue {
     queue: Mutex<Queue>,
     runner: Runner,
     dtypes: Vec<Py<PyArrayDescr>>,
+    /// For each of the engine's outputs, the place of its rule.
+    places: Vec<usize>,
     with_indices: bool,
 }
 
@@ -52,11 +89,10 @@ impl PyQueue {
 
     fn deliver<'py>(&self, py: Python<'py>, batch: Batch) -> PyResult<Delivery<'py>> {
         let count = batch.indices.len();
-        let outputs = batch
-            .outputs
-            .into_iter()
-            .zip(&self.dtypes)
-            .map(|(output, dtype)| output_to_python(output, dtype.bind(py)));
+        let mut outputs = vec![py.None().into_bound(py); batch.outputs.len()];
+        for (output, &place) in batch.outputs.into_iter().zip(&self.places) {
+            outputs[place] = output_to_python(output, self.dtypes[place].bind(py))?;
+        }
         let failures = (batch.failures.into_iter()).map(|failure| {
             (
                 failure.index,
@@ -65,7 +101,7 @@ impl PyQueue {
             )
         });
         Ok((
-            outputs.collect::<PyResult<_>>()?,
+            outputs,
             count,
             failures.collect(),
             if self.with_indices {
@@ -95,16 +131,8 @@ impl PyQueue {
             "replace" => OnError::Replace,
             other => return Err(PyValueError::new_err(format!("unknown on_error {other:?}"))),
         };
-        let split = |FieldRule(column, dtype, layout, name): FieldRule<'_>| {
-            let layout = match layout {
-                LayoutRule::Stacked(true) => Layout::Stack,
-                LayoutRule::Stacked(false) => Layout::Each,
-                LayoutRule::Padded(rule) => Layout::Pad(rule.into()),
-            };
-            let (column, fields) = (column.get().0.clone(), vec![Field { layout, name }]);
-            (PlannedColumn { column, fields }, dtype)
-        };
-        let (columns, dtypes) = fields.into_iter().map(split).unzip();
+        let dtypes = (fields.iter().map(|rule| rule.1.clone_ref(rule.0.py()))).collect();
+        let (columns, places) = planned(fields)?;
         let runner = Runner::new(
             Plan {
                 columns,
@@ -118,6 +146,7 @@ impl PyQueue {
             queue: Mutex::new(Queue::new(runner.clone(), depth)),
             runner,
             dtypes,
+            places,
             with_indices,
         })
     }

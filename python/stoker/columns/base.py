@@ -1,8 +1,9 @@
 """The base class of columns, and the form in which a column enters a plan."""
 
 import operator
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import NamedTuple, Self, SupportsIndex
+from typing import NamedTuple, Self, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -32,9 +33,17 @@ class NativeField:
     is_stale: RowCheck | None = None
     # The `Images` that the field comes from, if any.
     origin: "Column | None" = None
+    # Which of its column's fields this is. A tree holds all of them, in this order.
+    number: int = 0
 
     def read(self, row: int, seed: int = 0) -> AnyArray:
         return self.column.sample(row, self.dtype, seed)
+
+
+# A sample of one field, or of several. Those that share a `column` come from one read and one draw.
+NativeFields: TypeAlias = (
+    "NativeField | list[NativeFields] | tuple[NativeFields, ...] | dict[Hashable, NativeFields]"
+)
 
 
 class PythonStep(NamedTuple):
@@ -69,7 +78,7 @@ class Column:
         """
         raise NotImplementedError
 
-    def _split(self, context: ReadContext) -> tuple[NativeField, PythonStep | None]:
+    def _split(self, context: ReadContext) -> tuple[NativeFields, PythonStep | None]:
         """The native part, and the rest. Only a column that holds user code overrides this."""
         return self._native_field(context), None
 

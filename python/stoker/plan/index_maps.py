@@ -1,6 +1,7 @@
 """Subsets and concatenations of trees. They add no node: each leaf maps its own indices."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from types import BuiltinMethodType, MethodType
 
@@ -26,7 +27,9 @@ def subset_of(tree: Node, indices: Sequence[Index], context: ReadContext) -> Nod
     """Sample `indices[i]` of a tree that has native fields."""
     rows = _as_rows(indices, context)
     fields = [leaf for leaf in leaves(tree) if isinstance(leaf, NativeField)]
-    columns = iter(_core.Column.subsets([field.column for field in fields], rows))
+    # Fields that share a column go on sharing one.
+    whole = list(dict.fromkeys(field.column for field in fields))
+    columns = dict(zip(whole, _core.Column.subsets(whole, rows), strict=True))
     checks = [_through(rows, field.is_stale) for field in fields if field.is_stale]
     if not isinstance(indices, tuple | range):
         checks.insert(0, integers_check(indices, rows))
@@ -36,7 +39,7 @@ def subset_of(tree: Node, indices: Sequence[Index], context: ReadContext) -> Nod
             return replace(leaf, dataset=Subset(leaf.dataset, indices))
         # One field can hold the checks of all, since they all get the same indices.
         is_stale = _any_of(checks) if leaf is fields[0] else None
-        return replace(leaf, column=next(columns), is_stale=is_stale)
+        return replace(leaf, column=columns[leaf.column], is_stale=is_stale)
 
     return with_leaves(tree, map(choose, leaves(tree)))
 
@@ -89,7 +92,9 @@ def concat_of(trees: Sequence[Node], lengths: Sequence[int], context: ReadContex
         raise NotNativeError(
             "the parts of a ConcatDataset differ in structure, dtype or Python steps"
         )
-    joined = [_join(field, lengths) for field in zip(*map(leaves, trees), strict=True)]
+    # Fields that share a column go on sharing one.
+    concat = functools.cache(_core.Column.concat)
+    joined = [_join(field, lengths, concat) for field in zip(*map(leaves, trees), strict=True)]
     # A ConcatDataset never asks its parts for a whole batch.
     return with_leaves(trees[0], iter(joined), interleave=context.exact_draws)
 
@@ -99,10 +104,10 @@ def _signature(tree: Node) -> list[object]:
 
     def traits(node: Node) -> object:
         if isinstance(node, NativeField):
-            return node.dtype, node.ndim, node.form
+            return node.dtype, node.ndim, node.form, node.number
         if isinstance(node, Map):
             return _identity(node.step.function)
-        return node.is_dict if isinstance(node, Record) else None
+        return (node.is_dict, node.is_list) if isinstance(node, Record) else None
 
     return [(path, type(node), traits(node)) for path, node in walk(tree)]
 
@@ -114,16 +119,20 @@ def _identity(function: SampleFunction) -> object:
     return function if isinstance(function, MethodType | BuiltinMethodType) else id(function)
 
 
-def _join(parts: Sequence[Leaf], lengths: Sequence[int]) -> Leaf:
+def _join(
+    parts: Sequence[Leaf],
+    lengths: Sequence[int],
+    concat: Callable[[tuple[_core.Column, ...]], _core.Column],
+) -> Leaf:
     fields = [part for part in parts if isinstance(part, NativeField)]
     datasets = [part.dataset for part in parts if isinstance(part, PythonField)]
-    columns = [field.column for field in fields]
+    columns = tuple(field.column for field in fields)
     if [*map(len, columns), *map(len, datasets)] != list(lengths):
         raise NotNativeError("a part of a ConcatDataset has changed its length")
     if isinstance(parts[0], PythonField):
         return replace(parts[0], dataset=ConcatDataset(datasets))
     try:
-        column = _core.Column.concat(columns)
+        column = concat(columns)
     except ValueError:
         raise NotNativeError("the parts of a ConcatDataset differ in kind or shape") from None
     checks = [field.is_stale for field in fields]

@@ -99,7 +99,7 @@ def _tree_lines(node: Node, path: Path) -> Iterator[str]:
         yield f"Python: {node.step.reason}"
         children = [(node.child, path)]
     else:
-        yield "dict" if node.is_dict else "tuple"
+        yield "dict" if node.is_dict else "list" if node.is_list else "tuple"
         children = [(child, (*path, key)) for key, child in node.children.items()]
     for child in children:
         yield from (f"  {line}" for line in _tree_lines(*child))

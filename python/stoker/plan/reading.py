@@ -28,7 +28,16 @@ from stoker.datasets.structure import (
     SubsetOf,
 )
 from stoker.plan.index_maps import concat_of, subset_of, with_guards
-from stoker.plan.tree import Map, Node, PythonField, Record, leaves, native_fields, python_reasons
+from stoker.plan.tree import (
+    Map,
+    Node,
+    PythonField,
+    Record,
+    leaves,
+    native_fields,
+    python_reasons,
+    tree_of,
+)
 
 _STRUCTURES = (RecordOf, SubsetOf, ConcatOf, MapOf)
 # Past this many datasets, checking the guards of all costs more than finding those of a batch.
@@ -96,8 +105,8 @@ class _Reader:
     def _build(self, structure: Structure, dataset: Part) -> Node:
         """The tree of `dataset`, which `structure` describes."""
         if isinstance(structure, Column):
-            field, step = structure._split(self.context)
-            return field if step is None else Map(field, step)
+            fields, step = structure._split(self.context)
+            return tree_of(fields) if step is None else Map(tree_of(fields), step)
         if isinstance(structure, MapOf):
             return Map(self.read(structure.part), structure.step)
         if isinstance(structure, RecordOf):

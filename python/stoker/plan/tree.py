@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from stoker._util.types import MapDataset, Sample
 from stoker.collate.structure import Path
-from stoker.columns.base import NativeField, PythonStep
+from stoker.columns.base import NativeField, NativeFields, PythonStep
 
 
 @dataclass(frozen=True)
@@ -22,16 +22,19 @@ class PythonField:
 
 @dataclass(frozen=True)
 class Record:
-    """A tuple or a dict of fields."""
+    """A tuple, a list or a dict of fields."""
 
     children: Mapping[Hashable, "Node"]
     is_dict: bool
     # Whether the Python code below runs sample by sample. If not, one field is finished for the
     # whole batch before the next begins. The order decides who gets which random numbers.
     interleaved: bool
+    is_list: bool = False
 
     def pack(self, values: Sequence[Sample]) -> Sample:
-        return dict(zip(self.children, values, strict=True)) if self.is_dict else tuple(values)
+        if self.is_dict:
+            return dict(zip(self.children, values, strict=True))
+        return list(values) if self.is_list else tuple(values)
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,15 @@ class Map:
 
 Leaf: TypeAlias = NativeField | PythonField
 Node: TypeAlias = Leaf | Record | Map
+
+
+def tree_of(fields: NativeFields) -> Node:
+    """The tree of a column's fields."""
+    if isinstance(fields, NativeField):
+        return fields
+    items = fields.items() if isinstance(fields, dict) else enumerate(fields)
+    children = {key: tree_of(child) for key, child in items}
+    return Record(children, isinstance(fields, dict), False, isinstance(fields, list))
 
 
 def walk(node: Node, path: Path = ()) -> Iterator[tuple[Path, Node]]:
@@ -85,5 +97,5 @@ def with_leaves(node: Node, new_leaves: Iterator[Leaf], *, interleave: bool = Fa
             key: with_leaves(child, new_leaves, interleave=interleave)
             for key, child in node.children.items()
         }
-        return Record(children, node.is_dict, node.interleaved or interleave)
+        return replace(node, children=children, interleaved=node.interleaved or interleave)
     return next(new_leaves)

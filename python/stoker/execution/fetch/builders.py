@@ -111,7 +111,8 @@ class CompiledPlan:
             return lambda outputs, indices: field_samples(node.dataset, list(indices))
         if isinstance(node, NativeField):
             # Views of one pooled buffer cost less than an array each.
-            self.fields.append((node.column, node.dtype, node.column.is_uniform, field_name(path)))
+            stacks = node.column.is_uniform(node.number)
+            self.fields.append((node.column, node.dtype, stacks, field_name(path)))
             return lambda outputs, indices: _mapped(node.present, next(outputs))
         if isinstance(node, Map):
             build = self._samples_builder(node.child, path)

@@ -1,11 +1,13 @@
 //! Random streams, permutations and weighted draws.
 
+mod dirichlet;
 mod keyed;
 mod permutation;
 mod stream;
 mod twister;
 pub mod weighted;
 
+pub use dirichlet::dirichlet;
 pub use keyed::KeyedPermutation;
 pub use permutation::Permutation;
 pub use stream::Stream;

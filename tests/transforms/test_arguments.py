@@ -28,6 +28,18 @@ GOOD = [
     ("GaussianBlur", (3, 1.5)),
     ("RandAugment", ()),
     ("TrivialAugmentWide", ()),
+    ("AutoAugment", ()),
+    ("AutoAugment", (v1.AutoAugmentPolicy.SVHN, v1.InterpolationMode.BILINEAR, 9)),
+    ("AugMix", (5, 2)),
+    ("RandomSolarize", (128,)),
+    ("RandomPosterize", (4, 0.1)),
+    ("RandomAdjustSharpness", (2,)),
+    ("RandomAutocontrast", ()),
+    ("RandomEqualize", ()),
+    ("RandomInvert", ()),
+    ("RandomPerspective", (0.2, 0.3, 3, None)),
+    ("RandomPhotometricDistort", ()),
+    ("RandomOrder", ([abs, len],)),
     ("RandomErasing", ()),
     ("Normalize", ([0.5], [2])),
     ("ToTensor", ()),
@@ -66,6 +78,8 @@ BAD = [
     ("RandomErasing", (1, (0, 2))),
     ("RandomErasing", (1, (0, 1), (1, 2), "noise")),
     ("RandomErasing", (1, (0, 1), (1, 2), None)),
+    ("AugMix", (11,)),
+    ("RandomOrder", (abs,)),
     ("Lambda", (1,)),
     ("RandomChoice", ([abs], 1)),
 ]
@@ -76,7 +90,7 @@ def reference(name):
 
 
 def test_every_transform_is_covered():
-    assert {name for name, _ in GOOD} == set(T.__all__) - {"InterpolationMode"}
+    assert {name for name, _ in GOOD} == set(T.__all__) - {"AutoAugmentPolicy", "InterpolationMode"}
 
 
 @pytest.mark.parametrize(("name", "arguments"), GOOD)

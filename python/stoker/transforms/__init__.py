@@ -1,9 +1,29 @@
 """Image transforms with the arguments and the results of torchvision's, run by the native core."""
 
+from stoker.transforms.adjustments import (
+    RandomAdjustSharpness,
+    RandomAutocontrast,
+    RandomEqualize,
+    RandomInvert,
+    RandomPosterize,
+    RandomSolarize,
+)
 from stoker.transforms.arguments import InterpolationMode
-from stoker.transforms.augment import RandAugment, RandomErasing, TrivialAugmentWide
-from stoker.transforms.color import ColorJitter, GaussianBlur, Grayscale, RandomGrayscale
-from stoker.transforms.containers import Compose, Lambda, RandomApply, RandomChoice
+from stoker.transforms.augment import (
+    AugMix,
+    AutoAugment,
+    RandAugment,
+    RandomErasing,
+    TrivialAugmentWide,
+)
+from stoker.transforms.color import (
+    ColorJitter,
+    GaussianBlur,
+    Grayscale,
+    RandomGrayscale,
+    RandomPhotometricDistort,
+)
+from stoker.transforms.containers import Compose, Lambda, RandomApply, RandomChoice, RandomOrder
 from stoker.transforms.conversion import (
     ConvertImageDtype,
     Normalize,
@@ -21,9 +41,13 @@ from stoker.transforms.geometry import (
     RandomVerticalFlip,
     Resize,
 )
-from stoker.transforms.warps import RandomAffine, RandomRotation
+from stoker.transforms.policies import AutoAugmentPolicy
+from stoker.transforms.warps import RandomAffine, RandomPerspective, RandomRotation
 
 __all__ = [
+    "AugMix",
+    "AutoAugment",
+    "AutoAugmentPolicy",
     "CenterCrop",
     "ColorJitter",
     "Compose",
@@ -36,15 +60,24 @@ __all__ = [
     "PILToTensor",
     "Pad",
     "RandAugment",
+    "RandomAdjustSharpness",
     "RandomAffine",
     "RandomApply",
+    "RandomAutocontrast",
     "RandomChoice",
     "RandomCrop",
+    "RandomEqualize",
     "RandomErasing",
     "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomInvert",
+    "RandomOrder",
+    "RandomPerspective",
+    "RandomPhotometricDistort",
+    "RandomPosterize",
     "RandomResizedCrop",
     "RandomRotation",
+    "RandomSolarize",
     "RandomVerticalFlip",
     "Resize",
     "ToDtype",

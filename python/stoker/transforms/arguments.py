@@ -91,6 +91,12 @@ def check_area(scale: Sequence[float], ratio: Sequence[float]) -> None:
         warnings.warn("scale and ratio should each be (min, max)", stacklevel=3)
 
 
+def check_probability(p: float) -> None:
+    """Refuses what cannot be a probability."""
+    if not 0 <= p <= 1:
+        raise ValueError(f"p should be between 0 and 1, not {p}")
+
+
 def check_fill(fill: object) -> None:
     """Refuses what cannot be a colour."""
     if fill is not None and not isinstance(fill, numbers.Number | tuple | list):

@@ -1,6 +1,7 @@
 """Automatic augmentation, and erasing."""
 
 import array
+import enum
 import numbers
 from collections.abc import Sequence
 
@@ -10,17 +11,27 @@ from stoker.transforms.arguments import (
     InterpolationMode,
     check_area,
     check_fill,
+    check_probability,
     filter_name,
     interpolation_mode,
 )
 from stoker.transforms.base import Transform
 from stoker.transforms.descriptions import Description, Settings, log_ratio, per_channel
+from stoker.transforms.policies import POLICIES, AutoAugmentPolicy
+
+
+def _without_fill(item: object) -> object:
+    """Drawn operations, also those in a mix, with None for a fill of zero."""
+    if item == [0.0]:
+        return None
+    return type(item)(map(_without_fill, item)) if isinstance(item, list | tuple) else item
 
 
 class _Policy(Transform):
-    def __init__(self, num_magnitude_bins: int, interpolation: Interpolation, fill: Fill) -> None:
+    num_magnitude_bins = 10
+
+    def __init__(self, interpolation: Interpolation, fill: Fill) -> None:
         check_fill(fill)
-        self.num_magnitude_bins = num_magnitude_bins
         self.interpolation = interpolation_mode(interpolation)
         self.fill = fill
 
@@ -29,9 +40,7 @@ class _Policy(Transform):
         if self.fill is not None:
             return operations
         # At the edges of a tensor, no fill blends differently from a fill of zero.
-        return [
-            tuple(None if item == [0.0] else item for item in operation) for operation in operations
-        ]
+        return [tuple(map(_without_fill, operation)) for operation in operations]
 
     def _fields(self) -> Settings:
         return super()._fields() | {"interpolation": str(self.interpolation)}
@@ -77,7 +86,8 @@ class RandAugment(_Policy):
         interpolation: Interpolation = InterpolationMode.NEAREST,
         fill: Fill = None,
     ) -> None:
-        super().__init__(num_magnitude_bins, interpolation, fill)
+        super().__init__(interpolation, fill)
+        self.num_magnitude_bins = num_magnitude_bins
         self.num_ops = num_ops
         self.magnitude = magnitude
 
@@ -104,7 +114,102 @@ class TrivialAugmentWide(_Policy):
         interpolation: Interpolation = InterpolationMode.NEAREST,
         fill: Fill = None,
     ) -> None:
-        super().__init__(num_magnitude_bins, interpolation, fill)
+        super().__init__(interpolation, fill)
+        self.num_magnitude_bins = num_magnitude_bins
+
+
+class AutoAugment(_Policy):
+    """Applies one of 25 pairs of operations that were found by a search on a dataset.
+
+    The pairs are in the list `policies`, which may be edited.
+
+    Args:
+        policy: The dataset: an `AutoAugmentPolicy`, or its value.
+        interpolation: Nearest or bilinear, and for PIL images also bicubic.
+        fill: The colour of the area that a warp uncovers: one value, or one for each channel.
+
+    Raises:
+        TypeError: If an argument is of the wrong type.
+        ValueError: If `policy` is unknown.
+
+    Example:
+        >>> from PIL import Image
+        >>> AutoAugment(AutoAugmentPolicy.CIFAR10)(Image.new("RGB", (32, 32))).size
+        (32, 32)
+    """
+
+    def __init__(
+        self,
+        policy: enum.Enum | str = AutoAugmentPolicy.IMAGENET,
+        interpolation: Interpolation = InterpolationMode.NEAREST,
+        fill: Fill = None,
+    ) -> None:
+        super().__init__(interpolation, fill)
+        self.policy = AutoAugmentPolicy(getattr(policy, "value", policy))
+        self.policies = list(POLICIES[self.policy])
+
+    def _fields(self) -> Settings:
+        return {"policy": str(self.policy), "fill": self.fill}
+
+    def _settings(self) -> Settings:
+        sequences = [
+            [{"kind": name, "p": p, "bin": strength} for name, p, strength in sequence]
+            for sequence in self.policies
+        ]
+        return super()._settings() | {"sequences": sequences}
+
+
+class AugMix(_Policy):
+    """Blends an image with the results of several random chains of operations on it.
+
+    Args:
+        severity: The greatest strength of an operation, from 1 to 10.
+        mixture_width: The number of chains.
+        chain_depth: The number of operations in a chain. -1 draws it from 1 to 3.
+        alpha: The concentration of the Dirichlet distributions that the shares are drawn from.
+        all_ops: Whether brightness, colour, contrast and sharpness are among the operations.
+        interpolation: Nearest or bilinear.
+        fill: The colour of the area that a warp uncovers: one value, or one for each channel.
+
+    Raises:
+        TypeError: If an argument is of the wrong type.
+        ValueError: If `severity` is out of range. Also when called, if `mixture_width` or `alpha`
+            is not positive.
+
+    Example:
+        >>> from PIL import Image
+        >>> AugMix(severity=5)(Image.new("RGB", (60, 40))).size
+        (60, 40)
+    """
+
+    def __init__(
+        self,
+        severity: int = 3,
+        mixture_width: int = 3,
+        chain_depth: int = -1,
+        alpha: float = 1.0,
+        all_ops: bool = True,
+        interpolation: Interpolation = InterpolationMode.BILINEAR,
+        fill: Fill = None,
+    ) -> None:
+        super().__init__(interpolation, fill)
+        if not 1 <= severity <= self.num_magnitude_bins:
+            raise ValueError(f"severity should be from 1 to 10, not {severity}")
+        self.severity = severity
+        self.mixture_width = mixture_width
+        self.chain_depth = chain_depth
+        self.alpha = alpha
+        self.all_ops = all_ops
+
+    def _settings(self) -> Settings:
+        return super()._settings() | {
+            "severity": self.severity,
+            "mixture_width": self.mixture_width,
+            "chain_depth": self.chain_depth,
+            "alpha": self.alpha,
+            "all_ops": bool(self.all_ops),
+            "has_fill": self.fill is not None,
+        }
 
 
 class RandomErasing(Transform):
@@ -143,8 +248,7 @@ class RandomErasing(Transform):
         check_area(scale, ratio)
         if scale[0] < 0 or scale[1] > 1:
             raise ValueError(f"scale should be between 0 and 1, not {scale}")
-        if not 0 <= p <= 1:
-            raise ValueError(f"p should be between 0 and 1, not {p}")
+        check_probability(p)
         self.p = p
         self.scale = scale
         self.ratio = ratio

@@ -129,7 +129,10 @@ class Transform:
         if array.ndim < 2:
             raise ValueError(f"{self._kind} takes shape (..., C, H, W), not {array.shape}")
         channels, height, width = array.shape[-3:]
-        return arrays.apply(self._operations((channels, height, width)), array)
+        return self._on_drawn(self._operations((channels, height, width)), array)
+
+    def _on_drawn(self, drawn: list[Description], array: AnyArray) -> AnyArray:
+        return arrays.apply(drawn, array)
 
     def _fields(self) -> Settings:
         shown = self._arguments if self._shown is None else self._shown

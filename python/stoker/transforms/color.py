@@ -87,6 +87,48 @@ def _jitter_range(amount: Amount, name: str) -> tuple[float, float] | None:
     return None if low == high == neutral else (low, high)
 
 
+class RandomPhotometricDistort(Transform):
+    """Changes brightness, contrast, saturation, hue and the order of the channels, each at random.
+
+    The contrast changes before the saturation and the hue as often as after them.
+
+    Args:
+        brightness: The range of the factor by which values move away from black.
+        contrast: The range of the factor by which they move away from the image's mean gray.
+        saturation: The range of the factor by which they move away from each pixel's gray.
+        hue: The range of the turn, as a share of the colour circle from -0.5 to 0.5.
+        p: The probability of each of the five changes.
+
+    Raises:
+        ValueError: When called, if a factor is negative or `hue` is out of bounds.
+
+    Example:
+        >>> from PIL import Image
+        >>> RandomPhotometricDistort(p=1)(Image.new("RGB", (60, 40))).size
+        (60, 40)
+    """
+
+    _shown = ("brightness", "contrast", "hue", "saturation", "p")
+
+    def __init__(
+        self,
+        brightness: Sequence[float] = (0.875, 1.125),
+        contrast: Sequence[float] = (0.5, 1.5),
+        saturation: Sequence[float] = (0.5, 1.5),
+        hue: Sequence[float] = (-0.05, 0.05),
+        p: float = 0.5,
+    ) -> None:
+        self.brightness = brightness
+        self.contrast = contrast
+        self.saturation = saturation
+        self.hue = hue
+        self.p = p
+
+    def _settings(self) -> Settings:
+        ranges = super()._settings()
+        return {"p": ranges.pop("p"), "jitter": ranges}
+
+
 class GaussianBlur(Transform):
     """Blurs an image, mirroring it at the edges.
 

@@ -8,6 +8,7 @@ from stoker.samplers import generator
 from stoker.transforms import recognition
 from stoker.transforms.base import Step, Transform
 from stoker.transforms.descriptions import Described, Description, Input, NotNativeError
+from stoker.transforms.forms import Form
 from stoker.transforms.lowering import run_steps
 
 
@@ -19,13 +20,19 @@ def _describe_member(member: Step, given: Input) -> Described:
         raise NotNativeError(f"holds {name}, which {error}") from error
 
 
-def _describe_in_order(container: Transform, given: Input) -> Described:
-    steps: list[Description] = []
+def _describe_each(container: Transform, given: Input) -> tuple[list[list[Description]], Form]:
+    """The steps of each member, when they run in order, and the form of the result."""
+    groups = []
     for member in recognition.members(container):
-        more, form = _describe_member(member, given)
-        steps += more
+        group, form = _describe_member(member, given)
+        groups.append(group)
         given = given._replace(form=form)
-    return steps, given.form
+    return groups, given.form
+
+
+def _describe_in_order(container: Transform, given: Input) -> Described:
+    groups, form = _describe_each(container, given)
+    return [step for group in groups for step in group], form
 
 
 def _listing(container: Transform, lines: Sequence[object]) -> str:
@@ -123,6 +130,41 @@ class RandomChoice(Transform):
         choices, forms = zip(*described, strict=True)
         weights = [1.0] * len(choices) if self.p is None else self.p
         return [(self._kind, {"choices": choices, "p": weights})], forms[-1]
+
+
+class RandomOrder(Transform):
+    """Applies all of some transforms, in a random order.
+
+    Args:
+        transforms: stoker's transforms, torchvision's, or any callables.
+
+    Raises:
+        TypeError: If `transforms` is not a sequence.
+
+    Example:
+        >>> from PIL import Image
+        >>> from stoker import transforms as T
+        >>> T.RandomOrder([T.Pad(2), T.RandomRotation(30)])(Image.new("RGB", (60, 40))).size
+        (64, 44)
+    """
+
+    def __init__(self, transforms: Sequence[Step]) -> None:
+        if not isinstance(transforms, Sequence):
+            raise TypeError("transforms should be a sequence")
+        self.transforms = transforms
+
+    def forward(self, img: Sample) -> Sample:
+        """Transforms the sample `img`."""
+        order = random.Random(generator.draw_seed()).sample(self.transforms, len(self.transforms))
+        return run_steps(order, img)
+
+    def __repr__(self) -> str:
+        return _listing(self, self.transforms)
+
+    def _describe(self, given: Input) -> Described:
+        # The order comes from stoker's stream, so the members may draw from it too.
+        groups, form = _describe_each(self, Input(given.form, given.mode, given.converted))
+        return [(self._kind, {"members": groups})], form
 
 
 class Lambda(Transform):

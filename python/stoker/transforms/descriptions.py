@@ -1,7 +1,7 @@
 """How a transform describes itself to the core, and helpers for the settings that several share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from stoker.transforms.forms import Form
@@ -22,6 +22,8 @@ class Input(NamedTuple):
     mode: str
     #: What `ToTensor` and its like are to yield.
     converted: Form
+    #: Whether the recipe may draw from stoker's stream throughout, as an earlier step does so.
+    uses_stream: Callable[[], bool] = lambda: True
 
 
 class NotNativeError(Exception):

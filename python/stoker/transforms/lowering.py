@@ -109,9 +109,13 @@ def lower_steps(
     groups: list[list[Description]] = []
     forms = [PICTURE]
     cause = None
+
+    def uses_stream() -> bool:
+        return any(map(_core.is_random, groups))
+
     try:
         for step in steps:
-            group, form = recognition.describe(step, Input(forms[-1], mode, converted))
+            group, form = recognition.describe(step, Input(forms[-1], mode, converted, uses_stream))
             groups.append(group)
             forms.append(form)
     except NotNativeError as error:

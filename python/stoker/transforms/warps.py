@@ -1,4 +1,4 @@
-"""Rotations and other affine maps."""
+"""Rotations, other affine maps and perspective."""
 
 from collections.abc import Sequence
 
@@ -8,12 +8,17 @@ from stoker.transforms.arguments import (
     InterpolationMode,
     angles,
     check_fill,
+    check_probability,
     check_sequence,
     filter_name,
     interpolation_mode,
 )
 from stoker.transforms.base import Transform
 from stoker.transforms.descriptions import Settings, per_channel
+
+
+def _resampling(interpolation: Interpolation, fill: Fill) -> Settings:
+    return {"interpolation": filter_name(interpolation), "fill": per_channel(fill)}
 
 
 class _Warp(Transform):
@@ -36,10 +41,7 @@ class _Warp(Transform):
         return {name: value for name, value in super()._fields().items() if value is not None}
 
     def _settings(self) -> Settings:
-        return super()._settings() | {
-            "interpolation": filter_name(self.interpolation),
-            "fill": per_channel(self.fill),
-        }
+        return super()._settings() | _resampling(self.interpolation, self.fill)
 
 
 class RandomRotation(_Warp):
@@ -138,3 +140,44 @@ class RandomAffine(_Warp):
             "shear": (shear[:2], shear[2:4]),
             "v2": False,
         }
+
+
+class RandomPerspective(Transform):
+    """Shows an image from a random point of view, by drawing each of its corners inwards.
+
+    Args:
+        distortion_scale: How far a corner may move, as a share of half the width or height.
+        p: The probability that it is applied.
+        interpolation: Nearest or bilinear, and for PIL images also bicubic.
+        fill: The colour of the area outside the image: one value, or one for each channel.
+
+    Raises:
+        TypeError: If an argument is of the wrong type.
+        ValueError: If `distortion_scale` or `p` is not between 0 and 1.
+
+    Example:
+        >>> from PIL import Image
+        >>> RandomPerspective(0.3, p=1)(Image.new("RGB", (60, 40))).size
+        (60, 40)
+    """
+
+    _shown = ("p",)
+
+    def __init__(
+        self,
+        distortion_scale: float = 0.5,
+        p: float = 0.5,
+        interpolation: Interpolation = InterpolationMode.BILINEAR,
+        fill: Fill = 0,
+    ) -> None:
+        if not 0 <= distortion_scale <= 1:
+            raise ValueError(f"distortion_scale should be between 0 and 1, not {distortion_scale}")
+        check_probability(p)
+        check_fill(fill)
+        self.distortion_scale = distortion_scale
+        self.p = p
+        self.interpolation = interpolation_mode(interpolation)
+        self.fill = 0 if fill is None else fill
+
+    def _settings(self) -> Settings:
+        return super()._settings() | _resampling(self.interpolation, self.fill)

@@ -217,3 +217,27 @@ pub fn solarize(picture: &mut Picture, threshold: f64) {
         move |value| if value < first { value } else { !value },
     );
 }
+
+/// Takes each channel from the one that `order` names for it.
+pub fn permute(picture: &mut Picture, order: &[usize]) {
+    if let [red, green, blue] = *order {
+        return map_planes(
+            picture,
+            #[inline(always)]
+            |planes| {
+                let before = [*planes[0], *planes[1], *planes[2]];
+                for (plane, from) in planes.into_iter().zip([red, green, blue]) {
+                    *plane = before[from];
+                }
+            },
+        );
+    }
+    if let Ok(order) = <[usize; 4]>::try_from(order) {
+        for pixel in picture
+            .rows_mut()
+            .flat_map(|row| row.as_chunks_mut::<4>().0)
+        {
+            *pixel = order.map(|from| pixel[from]);
+        }
+    }
+}

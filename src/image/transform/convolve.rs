@@ -10,12 +10,12 @@ use super::picture::{Flips, Picture};
 use super::simd::{rounded, truncated_byte, vectorised};
 use crate::error::Result;
 use crate::image::scratch::Scratch;
-use crate::image::{Size, View};
+use crate::image::{Mode, Size, View};
 
 /// Has `filter_row` make each row from nine: itself and its neighbours, shifted by a pixel each
 /// way, from the top left on. The outermost pixels stay as they are.
 #[inline(always)]
-fn map_interior(view: View, filter_row: impl Fn([&[u8]; 9], &mut [u8])) -> Result<Picture> {
+pub fn map_interior(view: View, filter_row: impl Fn([&[u8]; 9], &mut [u8])) -> Result<Picture> {
     let mut picture = Picture::copy(view, Flips::default())?;
     if view.size.width < 3 {
         return Ok(picture);
@@ -61,12 +61,19 @@ fn filter_row(around: [&[u8]; 9], kernel: [f32; 9], start: f32, out: &mut [u8]) 
     }
 }
 
-/// Blends an L or RGB picture with its 3×3 smoothing.
+/// Blends a picture with its 3×3 smoothing, and keeps its alpha.
 pub fn sharpness(view: View, factor: f32) -> Result<Picture> {
     map_interior(
         view,
         #[inline(always)]
-        |around, out| sharpen_row(around, factor, out),
+        |around, out| {
+            sharpen_row(around, factor, out);
+            if view.mode == Mode::Rgba {
+                (3..out.len())
+                    .step_by(4)
+                    .for_each(|x| out[x] = around[4][x]);
+            }
+        },
     )
 }
 
@@ -74,12 +81,18 @@ pub fn sharpness(view: View, factor: f32) -> Result<Picture> {
 fn sharpen_row(around: [&[u8]; 9], factor: f32, out: &mut [u8]) {
     assert!(around.iter().all(|row| row.len() >= out.len()));
     for (x, out) in out.iter_mut().enumerate() {
-        let mut sum = 4 * u16::from(around[4][x]) + 6;
-        for row in around {
-            sum += u16::from(row[x]);
-        }
-        *out = blend((sum / 13) as u8, around[4][x], factor);
+        *out = blend(smoothed(around, x), around[4][x], factor);
     }
+}
+
+/// The mean of a value's neighbours and five times itself.
+#[inline(always)]
+pub fn smoothed(around: [&[u8]; 9], x: usize) -> u8 {
+    let mut sum = 4 * u16::from(around[4][x]) + 6;
+    for row in around {
+        sum += u16::from(row[x]);
+    }
+    (sum / 13) as u8
 }
 
 fn gaussian(len: usize, sigma: f64) -> Result<Scratch<f32>> {

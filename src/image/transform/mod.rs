@@ -41,6 +41,7 @@ mod recording;
 mod resize;
 mod simd;
 mod steps;
+mod tensor_color;
 #[cfg(test)]
 mod tests;
 mod tone;

@@ -72,7 +72,7 @@ fn any_size(random: &mut Stream) -> Size {
 fn any_step(random: &mut Stream) -> Value {
     let filter = ["nearest", "bilinear", "bicubic", "lanczos"][random.below(4)];
     let size = any_size(random);
-    match random.below(16) {
+    match random.below(20) {
         0 | 1 => value!(["Resize", {size: size, interpolation: filter, antialias: true}]),
         2 => value!(["CenterCrop", {size: size}]),
         3 => value!(["RandomResizedCrop", {
@@ -112,6 +112,15 @@ fn any_step(random: &mut Stream) -> Value {
             [9.0]
         ]),
         14 => value!(["resize_box", size, filter, [(random.unit()), 0.5, 2.5, 3.0]]),
+        15 => value!(["RandomPerspective", {
+            distortion_scale: 0.9, p: 1.0, interpolation: filter, fill: [9.0]
+        }]),
+        16 => value!(["RandomPhotometricDistort", {jitter: {hue: [(-0.5), 0.5]}, p: 0.8}]),
+        17 | 18 => value!(["AugMix", {
+            severity: 10, mixture_width: 2, chain_depth: 0, alpha: 1.0, all_ops: true,
+            has_fill: true,
+            policy: {bins: 10, interpolation: filter, fill: [9.0], v2: (random.chance(0.5))}
+        }]),
         _ => value!(["RandAugment", {
             num_ops: 2, magnitude: (random.below(31)),
             policy: {bins: 31, interpolation: filter, fill: [9.0]}

@@ -32,11 +32,28 @@ Theirs = Any
 TV_IMAGE = Form(lambda array: torch.from_numpy(array).as_subclass(tv_tensors.Image), is_tensor=True)
 _TYPES = {PICTURE: Image.Image, TENSOR: torch.Tensor, TV_IMAGE: tv_tensors.Image}
 
-_CONTAINERS = (T.Compose, T.RandomApply, T.RandomChoice)
+_CONTAINERS = (T.Compose, T.RandomApply, T.RandomChoice, T.RandomOrder)
+
+#: Random steps that stay in Python, with torch's very draws, unless an earlier step of the recipe
+#: draws from stoker's stream. Such a recipe gives torch's batches in every release.
+_KEEP_TORCHS_DRAWS = (
+    T.AugMix,
+    T.AutoAugment,
+    T.RandomAdjustSharpness,
+    T.RandomAutocontrast,
+    T.RandomEqualize,
+    T.RandomInvert,
+    T.RandomOrder,
+    T.RandomPerspective,
+    T.RandomPhotometricDistort,
+    T.RandomPosterize,
+    T.RandomSolarize,
+)
 
 #: The classes that torchvision has under the same name.
 _SAME = (
     *_CONTAINERS,
+    *_KEEP_TORCHS_DRAWS,
     T.CenterCrop,
     T.ColorJitter,
     T.ConvertImageDtype,
@@ -62,12 +79,16 @@ _SAME = (
 )
 _BY_NAME: dict[str, type[Transform]] = {cls.__name__: cls for cls in _SAME}
 
-_AUGMENTATIONS = (
-    *("Identity", "ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate", "Brightness", "Color"),
-    *("Contrast", "Sharpness", "Posterize", "Solarize", "AutoContrast", "Equalize"),
-)
-# Whether each is applied in either direction.
-_SIGNED = (False, *[True] * 9, *[False] * 4)
+_WARPS = ("ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate")
+_ENHANCERS = ("Brightness", "Color", "Contrast", "Sharpness")
+_UNSIGNED = ("Posterize", "Solarize", "AutoContrast", "Equalize")
+#: The operations in v2's table for each automatic augmentation, in order.
+_AUGMENTATIONS: dict[type[Transform], tuple[str, ...]] = {
+    T.AugMix: (*_WARPS, *_UNSIGNED, *_ENHANCERS),
+    T.AutoAugment: (*_WARPS, *_ENHANCERS, *_UNSIGNED, "Invert"),
+    T.RandAugment: ("Identity", *_WARPS, *_ENHANCERS, *_UNSIGNED),
+    T.TrivialAugmentWide: ("Identity", *_WARPS, *_ENHANCERS, *_UNSIGNED),
+}
 
 
 def _check(step: Theirs) -> None:
@@ -97,6 +118,11 @@ def _describe(step: Theirs, given: Input) -> Described:
     name, form = type(step).__name__, given.form
     is_v2 = type(step).__module__.startswith("torchvision.transforms.v2.")
     cls = _BY_NAME.get(name)
+    if cls in _KEEP_TORCHS_DRAWS and not given.uses_stream():
+        raise NotNativeError(
+            "follows no native random step, so it keeps torch's very draws. "
+            f"stoker.transforms.{name} draws from stoker's stream"
+        )
     if cls in _CONTAINERS:
         return _copy(step, cls)._describe(given)
     if is_v2 and not _is_transformed(step, form):
@@ -120,6 +146,10 @@ def _copy(step: Theirs, cls: type[Transform], **changed: object) -> Transform:
     ours = object.__new__(cls)
     for name in cls._arguments:
         setattr(ours, name, changed[name] if name in changed else getattr(step, name))
+    if isinstance(ours, T.AutoAugment):
+        ours.policies = step._policies if hasattr(step, "_fill") else step.policies
+    elif isinstance(ours, T.AugMix):
+        ours.num_magnitude_bins = step._PARAMETER_MAX
     return ours
 
 
@@ -128,7 +158,8 @@ def _describe_v2(step: Theirs, cls: type[Transform], given: Input) -> Described:
     # v2 works from what it derived from some arguments, and never looks at those again.
     changed: dict[str, object] = {}
     if "fill" in cls._arguments:
-        changed["fill"] = _by_type(step._fill, form)
+        # AugMix turns a picture into a plain tensor before it looks for the fill.
+        changed["fill"] = _by_type(step._fill, TENSOR if cls is T.AugMix else form)
     if cls is T.RandomCrop and step.padding is not None:
         left, right, top, bottom = step.padding
         changed["padding"] = left, top, right, bottom
@@ -138,8 +169,8 @@ def _describe_v2(step: Theirs, cls: type[Transform], given: Input) -> Described:
         changed["dtype"] = _by_type(step.dtype, form)
         if changed["dtype"] is None:
             return [], form
-    elif hasattr(step, "_AUGMENTATION_SPACE"):
-        _check_augmentations(step)
+    elif cls in _AUGMENTATIONS:
+        _check_augmentations(step, cls)
     steps, _ = _copy(step, cls, **changed)._describe(given)
     for settings in (part for each in steps for part in each if isinstance(part, dict)):
         if "log_ratio" in settings:
@@ -192,7 +223,7 @@ def _by_type(options: Mapping[type | str, V], form: Form) -> V:
 
 def _check_arithmetic(step: Theirs, cls: type[Transform], form: Form, is_v2: bool) -> None:
     """Declines where torchvision would compute in another way than the core."""
-    makes_tables = cls in (T.RandAugment, T.TrivialAugmentWide, T.RandomErasing)
+    makes_tables = cls in (*_AUGMENTATIONS, T.RandomErasing)
     if makes_tables and torch.get_default_dtype() is not torch.float32:
         raise NotNativeError("works out its values in torch's default dtype, which is not float32")
     if form is PICTURE:
@@ -213,10 +244,12 @@ def _resizes_bytes(name: str) -> bool:
     return bool(geometry._do_native_uint8_resize_on_cpu(InterpolationMode(name)))
 
 
-def _check_augmentations(step: Theirs) -> None:
+def _check_augmentations(step: Theirs, cls: type[Transform]) -> None:
     """Editing v2's table is how people drop, add or strengthen an operation."""
-    space = step._AUGMENTATION_SPACE
-    if tuple(space) == _AUGMENTATIONS:
+    space, names = step._AUGMENTATION_SPACE, _AUGMENTATIONS[cls]
+    if cls is T.AugMix and not step.all_ops:
+        space, names = step._PARTIAL_AUGMENTATION_SPACE, (*_WARPS, *_UNSIGNED)
+    if tuple(space) == names:
         functions, signed = zip(*space.values(), strict=True)
         # Each function must be the one that the class's body has at that place.
         home = vars(sys.modules[type(step).__module__]), f"{type(step).__name__}.<lambda>"
@@ -225,7 +258,8 @@ def _check_augmentations(step: Theirs) -> None:
             for function in functions
             if function.__globals__ is home[0] and function.__code__.co_qualname == home[1]
         ]
-        if signed == _SIGNED and len(lines) == len(space) and lines == sorted(set(lines)):
+        is_signed = tuple(name in (*_WARPS, *_ENHANCERS) for name in names)
+        if signed == is_signed and len(lines) == len(space) and lines == sorted(set(lines)):
             return
     raise NotNativeError("has operations of its own")
 

@@ -10,7 +10,19 @@ import numpy as np
 
 from stoker._util.tensors import AnyArray
 from stoker.transforms.arrays import color, geometry, resizing, warps
+from stoker.transforms.arrays.values import as_float
 from stoker.transforms.descriptions import Description
+
+
+def _mix(
+    image: AnyArray, weights: Sequence[float], chains: Sequence[Sequence[Description]]
+) -> AnyArray:
+    """The weighted sum of the image and of each chain's result."""
+    total = weights[0] * as_float(image)
+    for weight, chain in zip(weights[1:], chains, strict=True):
+        total += weight * as_float(apply(chain, image))
+    return total.astype(image.dtype)
+
 
 _OPERATIONS: dict[str, Callable[..., AnyArray]] = {
     "crop": geometry.crop,
@@ -21,6 +33,7 @@ _OPERATIONS: dict[str, Callable[..., AnyArray]] = {
     "resize": resizing.resize,
     "affine": warps.affine,
     "rotate": warps.rotate,
+    "perspective": warps.perspective,
     "rgb_to_grayscale": color.grayscale,
     "adjust_brightness": color.brightness,
     "adjust_contrast": color.contrast,
@@ -29,9 +42,12 @@ _OPERATIONS: dict[str, Callable[..., AnyArray]] = {
     "adjust_sharpness": color.sharpness,
     "posterize": color.posterize,
     "solarize": color.solarize,
+    "invert": color.invert,
+    "permute_channels": lambda image, order: image[..., order, :, :],
     "autocontrast": color.autocontrast,
     "equalize": color.equalize,
     "gaussian_blur": color.blur,
+    "mix": _mix,
 }
 
 

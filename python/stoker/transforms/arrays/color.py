@@ -93,10 +93,14 @@ def posterize(image: AnyArray, bits: int) -> AnyArray:
     return image >> dropped << dropped
 
 
-def solarize(image: AnyArray, threshold: float) -> AnyArray:
-    """Inverts the values from `threshold` up, on a scale to 255."""
-    top = white(image.dtype)
-    return np.where(image >= threshold * (top / 255), top - image, image)
+def solarize(image: AnyArray, threshold: float, scale: int = 255) -> AnyArray:
+    """Inverts the values from `threshold` up, on a scale on which white is `scale`."""
+    return np.where(image >= threshold * (white(image.dtype) / scale), invert(image), image)
+
+
+def invert(image: AnyArray) -> AnyArray:
+    """The negative."""
+    return white(image.dtype) - image
 
 
 def autocontrast(image: AnyArray) -> AnyArray:

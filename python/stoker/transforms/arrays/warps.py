@@ -1,4 +1,4 @@
-"""Affine maps as torch's `grid_sample` does them. Points count from the middle of the image."""
+"""Warps as torch's `grid_sample` does them. Points count from the middle of the image."""
 
 import math
 from collections.abc import Sequence
@@ -52,6 +52,19 @@ def rotate(
     return _sample(image, linear, offset, size.tolist(), name, fill)
 
 
+def perspective(
+    image: AnyArray, coefficients: Sequence[float], name: str, fill: Sequence[float] | None
+) -> AnyArray:
+    """Maps by Pillow's eight numbers, for which points count from the top left corner."""
+    down, across = (np.arange(side) + 0.5 for side in image.shape[-2:])
+    x, y, depth = (
+        a * across + b * down[:, None] + c for a, b, c in np.reshape([*coefficients, 1], (3, 3))
+    )
+    # Points on the horizon lie outside the image.
+    x, y = (np.divide(at, depth, np.full_like(at, -2), where=depth != 0) - 0.5 for at in (x, y))
+    return _sample_at(image, x, y, name, fill)
+
+
 def _turn(degrees: float) -> AnyArray:
     sin, cos = math.sin(math.radians(degrees)), math.cos(math.radians(degrees))
     return np.array([[cos, -sin], [sin, cos]])
@@ -75,6 +88,14 @@ def _sample(
         row[0] * across + row[1] * down[:, None] + shift + (side - 1) / 2
         for row, shift, side in zip(linear, offset, (width, height), strict=True)
     )
+    return _sample_at(image, x, y, name, fill)
+
+
+def _sample_at(
+    image: AnyArray, x: AnyArray, y: AnyArray, name: str, fill: Sequence[float] | None
+) -> AnyArray:
+    """The values at these columns and rows."""
+    height, width = image.shape[-2:]
     flat = image.reshape(*image.shape[:-2], -1)
     color = per_channel(fill or 0, image, "fill")
 

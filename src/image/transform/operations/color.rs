@@ -224,3 +224,40 @@ impl Operation for Equalize {
         canvas.edit(histogram::equalize)
     }
 }
+
+operation! {
+    "invert" => Invert {}
+}
+
+impl Operation for Invert {
+    fn form(&self, input: Form) -> Result<Form> {
+        input.picture_in(&[L, Rgb])
+    }
+
+    fn apply(&self, canvas: &mut Canvas) -> Result<()> {
+        Solarize { threshold: 0.0 }.apply(canvas)
+    }
+}
+
+operation! {
+    "permute_channels" => PermuteChannels {
+        /// For each channel of the result, the one that it is taken from.
+        order: Vec<usize>,
+    }
+}
+
+impl Operation for PermuteChannels {
+    fn form(&self, input: Form) -> Result<Form> {
+        let channels = input.mode.channels();
+        require(
+            self.order.len() == channels && self.order.iter().all(|&from| from < channels),
+            format_args!("the permutation does not fit {channels} channels"),
+        )?;
+        input.picture_in(&[L, Rgb, Rgba])
+    }
+
+    fn apply(&self, canvas: &mut Canvas) -> Result<()> {
+        let order = self.order.clone();
+        canvas.map_pixels(move |picture| color::permute(picture, &order))
+    }
+}

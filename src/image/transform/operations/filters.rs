@@ -18,7 +18,7 @@ operation! {
 impl Operation for Sharpness {
     fn form(&self, input: Form) -> Result<Form> {
         check_factor(self.factor)?;
-        input.picture_in(&[L, Rgb])
+        input.picture_in(&[L, Rgb, Rgba])
     }
 
     fn apply(&self, canvas: &mut Canvas) -> Result<()> {

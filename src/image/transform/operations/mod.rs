@@ -8,6 +8,7 @@ mod color;
 mod conversion;
 mod filters;
 mod geometry;
+mod mix;
 mod warps;
 
 use std::fmt::Debug;
@@ -16,6 +17,7 @@ pub use color::*;
 pub use conversion::*;
 pub use filters::*;
 pub use geometry::*;
+pub use mix::*;
 pub use warps::*;
 
 use super::canvas::Canvas;
@@ -73,8 +75,11 @@ pub fn parse(name: &str, arguments: &[Value]) -> Result<Box<dyn Operation>> {
         Grayscale,
         HorizontalFlip,
         Hue,
+        Invert,
         Normalize,
         Pad,
+        PermuteChannels,
+        Perspective,
         PillowGaussianBlur,
         Point,
         Posterize,

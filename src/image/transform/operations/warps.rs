@@ -1,4 +1,4 @@
-//! Rotations and other affine maps. Angles are in degrees, and a center is (x, y).
+//! Rotations, other affine maps and perspective. Angles are in degrees, and a center is (x, y).
 
 use super::Operation;
 use crate::error::Result;
@@ -96,5 +96,27 @@ impl Operation for TransformAffine {
     fn apply(&self, canvas: &mut Canvas) -> Result<()> {
         let warp = Warp::new(self.size, self.coefficients);
         canvas.redraw(|view| warp.apply(view, self.filter, &self.fill))
+    }
+}
+
+operation! {
+    /// Pillow's `transform` with `PERSPECTIVE`, to the same size.
+    "perspective" => Perspective {
+        /// As for `TransformAffine`, with both results divided by g x + h y + 1.
+        coefficients: [f64; 8],
+        filter: Filter,
+        fill: Color,
+    }
+}
+
+impl Operation for Perspective {
+    fn form(&self, input: Form) -> Result<Form> {
+        input.warped(self.filter, &self.fill)
+    }
+
+    fn apply(&self, canvas: &mut Canvas) -> Result<()> {
+        canvas.redraw(|view| {
+            Warp::perspective(view.size, self.coefficients).apply(view, self.filter, &self.fill)
+        })
     }
 }

@@ -1,5 +1,6 @@
 //! Random changes of brightness, contrast, saturation and hue, in a random order.
 
+use super::draws::shuffled;
 use super::prelude::*;
 
 settings! {
@@ -30,21 +31,29 @@ impl Step for ColorJitter {
     }
 
     fn draw(&self, image: &mut dyn Target, random: &mut Stream) -> Result<()> {
+        (shuffled(4, random).into_iter())
+            .try_for_each(|change| self.draw_change(change, image, random))
+    }
+}
+
+impl ColorJitter {
+    /// Draws one of the four changes, by its place in the settings.
+    pub fn draw_change(
+        &self,
+        change: usize,
+        image: &mut dyn Target,
+        random: &mut Stream,
+    ) -> Result<()> {
         let ranges = [self.brightness, self.contrast, self.saturation, self.hue];
-        let mut order = [0, 1, 2, 3];
-        (0..3).for_each(|at| order.swap(at, at + random.below(4 - at)));
-        for change in order {
-            let Some(range) = ranges[change] else {
-                continue;
-            };
-            let factor = within(range, random);
-            match change {
-                0 => image.apply(&ops::Brightness { factor }),
-                1 => image.apply(&ops::Contrast { factor }),
-                2 => image.apply(&ops::Saturation { factor }),
-                _ => image.apply(&ops::Hue { turn: factor }),
-            }?;
+        let Some(range) = ranges[change] else {
+            return Ok(());
+        };
+        let factor = within(range, random);
+        match change {
+            0 => image.apply(&ops::Brightness { factor }),
+            1 => image.apply(&ops::Contrast { factor }),
+            2 => image.apply(&ops::Saturation { factor }),
+            _ => image.apply(&ops::Hue { turn: factor }),
         }
-        Ok(())
     }
 }

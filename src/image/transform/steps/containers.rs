@@ -1,6 +1,7 @@
-//! Steps that run other steps on some images only.
+//! Steps that run other steps on some images only, or in a random order.
 
 use super::Steps;
+use super::draws::shuffled;
 use super::prelude::*;
 
 /// The form after `steps`, which must leave images that skip them fit for the same batch.
@@ -80,5 +81,33 @@ impl Step for RandomChoice {
             left -= weight;
         }
         chosen.map_or(Ok(()), |steps| steps.draw(image, random))
+    }
+}
+
+settings! {
+    RandomOrder {
+        members: Vec<Steps>,
+    }
+}
+
+impl Step for RandomOrder {
+    fn form(&self, input: Form) -> Result<Form> {
+        // In the second round each member meets what any other may have left.
+        (self.members.iter().chain(&self.members))
+            .try_fold(input, |form, steps| optional(steps, form))
+    }
+
+    fn size(&self, input: Option<Size>) -> Option<Size> {
+        let result = (self.members.iter()).fold(input, |size, steps| steps.size(size));
+        // The order does not matter if each member either keeps a size or sets this one.
+        let agrees = |steps: &Steps| {
+            [input, result].contains(&steps.size(input)) && steps.size(result) == result
+        };
+        result.filter(|_| self.members.iter().all(agrees))
+    }
+
+    fn draw(&self, image: &mut dyn Target, random: &mut Stream) -> Result<()> {
+        (shuffled(self.members.len(), random).into_iter())
+            .try_for_each(|at| self.members[at].draw(image, random))
     }
 }

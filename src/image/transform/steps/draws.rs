@@ -36,3 +36,10 @@ pub fn anywhere(whole: Size, part: Size, random: &mut Stream) -> Crop {
     let left = random.below(whole.width - part.width + 1);
     Crop::of(top, left, part)
 }
+
+/// The numbers below `count`, in a random order.
+pub fn shuffled(count: usize, random: &mut Stream) -> Vec<usize> {
+    let mut order: Vec<_> = (0..count).collect();
+    (0..count.saturating_sub(1)).for_each(|at| order.swap(at, at + random.below(count - at)));
+    order
+}

@@ -4,6 +4,8 @@
 //! To add one, write a module that declares it with `settings!`, under the name of its Python
 //! class, and implements `Step`. Then name it in `parse`.
 
+mod aug_mix;
+mod auto_augment;
 mod center_crop;
 mod color_jitter;
 mod containers;
@@ -12,12 +14,16 @@ mod gaussian_blur;
 mod grayscale;
 mod pad;
 mod policies;
+mod random_adjustments;
 mod random_affine;
 mod random_crop;
 mod random_erasing;
 mod random_flip;
+mod random_perspective;
+mod random_photometric_distort;
 mod random_resized_crop;
 mod random_rotation;
+mod random_solarize;
 mod resize;
 
 use std::fmt::Debug;
@@ -53,23 +59,34 @@ fn parse(name: &str, settings: &Value) -> Result<Arc<dyn Step>> {
         };
     }
     one_of! {
+        aug_mix::AugMix,
+        auto_augment::AutoAugment,
         center_crop::CenterCrop,
         color_jitter::ColorJitter,
         containers::RandomApply,
         containers::RandomChoice,
+        containers::RandomOrder,
         gaussian_blur::GaussianBlur,
         grayscale::Grayscale,
         grayscale::RandomGrayscale,
         pad::Pad,
         policies::RandAugment,
         policies::TrivialAugmentWide,
+        random_adjustments::RandomAdjustSharpness,
+        random_adjustments::RandomAutocontrast,
+        random_adjustments::RandomEqualize,
+        random_adjustments::RandomInvert,
+        random_adjustments::RandomPosterize,
         random_affine::RandomAffine,
         random_crop::RandomCrop,
         random_erasing::RandomErasing,
         random_flip::RandomHorizontalFlip,
         random_flip::RandomVerticalFlip,
+        random_perspective::RandomPerspective,
+        random_photometric_distort::RandomPhotometricDistort,
         random_resized_crop::RandomResizedCrop,
         random_rotation::RandomRotation,
+        random_solarize::RandomSolarize,
         resize::Resize,
     }
 }

@@ -1,4 +1,5 @@
-//! `RandAugment` and `TrivialAugmentWide`: the same fourteen operations at different strengths.
+//! The operations that all automatic augmentations choose from, and the two that choose evenly:
+//! `RandAugment` and `TrivialAugmentWide`.
 
 use super::prelude::*;
 
@@ -20,14 +21,7 @@ impl Step for RandAugment {
     }
 
     fn draw(&self, image: &mut dyn Target, random: &mut Stream) -> Result<()> {
-        let Size { width, height } = image.size();
-        let most = Limits {
-            shear: 0.3,
-            shift: [width, height].map(|side| 150.0 / 331.0 * side as f64),
-            turn: 30.0,
-            enhance: 0.9,
-            lost_bits: 4.0,
-        };
+        let most = Limits::usual(image.size());
         (0..self.num_ops)
             .try_for_each(|_| self.policy.draw(&most, Some(self.magnitude), image, random))
     }
@@ -54,23 +48,98 @@ impl Step for TrivialAugmentWide {
             shift: [32.0; 2],
             turn: 135.0,
             enhance: 0.99,
+            bits: 8.0,
             lost_bits: 6.0,
         };
         self.policy.draw(&most, None, image, random)
     }
 }
 
+named_enum! {
+    Kind {
+        ShearX = "ShearX",
+        ShearY = "ShearY",
+        TranslateX = "TranslateX",
+        TranslateY = "TranslateY",
+        Rotate = "Rotate",
+        Brightness = "Brightness",
+        Color = "Color",
+        Contrast = "Contrast",
+        Sharpness = "Sharpness",
+        Posterize = "Posterize",
+        Solarize = "Solarize",
+        AutoContrast = "AutoContrast",
+        Equalize = "Equalize",
+        Identity = "Identity",
+        Invert = "Invert",
+    }
+}
+
+impl Kind {
+    /// All but `Invert`. Seeded batches depend on this order.
+    pub const USUAL: [Self; 14] = {
+        #[allow(clippy::enum_glob_use)]
+        use Kind::*;
+        [
+            ShearX,
+            ShearY,
+            TranslateX,
+            TranslateY,
+            Rotate,
+            Brightness,
+            Color,
+            Contrast,
+            Sharpness,
+            Posterize,
+            Solarize,
+            AutoContrast,
+            Equalize,
+            Identity,
+        ]
+    };
+
+    pub fn has_strength(self) -> bool {
+        !matches!(
+            self,
+            Self::AutoContrast | Self::Equalize | Self::Identity | Self::Invert
+        )
+    }
+
+    pub fn is_enhancer(self) -> bool {
+        matches!(
+            self,
+            Self::Brightness | Self::Color | Self::Contrast | Self::Sharpness
+        )
+    }
+}
+
 /// The strength of the operations in the last bin.
-struct Limits {
-    shear: f64,
-    shift: [f64; 2],
-    turn: f64,
-    enhance: f64,
-    lost_bits: f64,
+pub struct Limits {
+    pub shear: f64,
+    pub shift: [f64; 2],
+    pub turn: f64,
+    pub enhance: f64,
+    /// The bits that posterizing keeps in the first bin, and how many fewer in the last.
+    pub bits: f32,
+    pub lost_bits: f64,
+}
+
+impl Limits {
+    /// Those of `RandAugment` and `AutoAugment`.
+    pub fn usual(Size { width, height }: Size) -> Self {
+        Self {
+            shear: 0.3,
+            shift: [width, height].map(|side| 150.0 / 331.0 * side as f64),
+            turn: 30.0,
+            enhance: 0.9,
+            bits: 8.0,
+            lost_bits: 4.0,
+        }
+    }
 }
 
 settings! {
-    /// The settings that the two share.
+    /// The settings that all automatic augmentations share.
     Policy {
         bins: usize,
         interpolation: Filter,
@@ -88,7 +157,7 @@ impl Policy {
         )
     }
 
-    fn form(&self, input: Form) -> Result<Form> {
+    pub fn form(&self, input: Form) -> Result<Form> {
         (input.picture_in(&[Mode::L, Mode::Rgb])?).warped(self.interpolation, &self.fill)
     }
 
@@ -100,62 +169,81 @@ impl Policy {
         image: &mut dyn Target,
         random: &mut Stream,
     ) -> Result<()> {
-        let kind = random.below(14);
+        let kind = Kind::USUAL[random.below(Kind::USUAL.len())];
         let bin = bin.unwrap_or_else(|| random.below(self.bins));
+        (self.operation(kind, most, bin, random)).map_or(Ok(()), |drawn| image.apply(&*drawn))
+    }
+
+    /// The operation of this kind at the strength of `bin`, in a random direction.
+    pub fn operation(
+        &self,
+        kind: Kind,
+        most: &Limits,
+        bin: usize,
+        random: &mut Stream,
+    ) -> Option<Box<dyn ops::Augmentation>> {
         let sign = if random.chance(0.5) { -1.0 } else { 1.0 };
         let signed = |most: f64| sign * self.level(bin, 0.0, most as f32);
         let factor = 1.0 + signed(most.enhance);
-        match kind {
-            0..4 => {
-                let mut affine = ops::Affine {
-                    angle: 0.0,
-                    translate: [0.0; 2],
-                    scale: 1.0,
-                    shear: [0.0; 2],
-                    filter: self.interpolation,
-                    fill: self.fill.clone(),
-                    center: None,
-                    v2: self.v2,
-                };
-                if kind < 2 {
-                    affine.shear[kind] = signed(most.shear).atan().to_degrees();
-                    affine.center = Some([0.0; 2]);
-                } else {
-                    affine.translate[kind - 2] = signed(most.shift[kind - 2]).trunc();
-                }
-                image.apply(&affine)
+        Some(match kind {
+            Kind::ShearX | Kind::ShearY => {
+                let mut affine = self.identity();
+                affine.shear[usize::from(kind == Kind::ShearY)] =
+                    signed(most.shear).atan().to_degrees();
+                affine.center = Some([0.0; 2]);
+                Box::new(affine)
             }
-            4 => image.apply(&ops::Rotate {
+            Kind::TranslateX | Kind::TranslateY => {
+                let (mut affine, axis) = (self.identity(), usize::from(kind == Kind::TranslateY));
+                affine.translate[axis] = signed(most.shift[axis]).trunc();
+                Box::new(affine)
+            }
+            Kind::Rotate => Box::new(ops::Rotate {
                 angle: signed(most.turn),
                 filter: self.interpolation,
                 expand: false,
                 center: None,
                 fill: self.fill.clone(),
             }),
-            5 => image.apply(&ops::Brightness { factor }),
-            6 => image.apply(&ops::Saturation { factor }),
-            7 => image.apply(&ops::Contrast { factor }),
-            8 => image.apply(&ops::Sharpness { factor }),
-            9 => {
+            Kind::Brightness => Box::new(ops::Brightness { factor }),
+            Kind::Color => Box::new(ops::Saturation { factor }),
+            Kind::Contrast => Box::new(ops::Contrast { factor }),
+            Kind::Sharpness => Box::new(ops::Sharpness { factor }),
+            Kind::Posterize => {
                 let lost = bin as f32 / ((self.bins - 1) as f64 / most.lost_bits) as f32;
                 let bits = if self.v2 {
-                    (8.0 - lost).round_ties_even()
+                    (most.bits - lost).round_ties_even()
                 } else {
-                    8.0 - lost.round_ties_even()
+                    most.bits - lost.round_ties_even()
                 };
-                image.apply(&ops::Posterize { bits: bits as u8 })
+                Box::new(ops::Posterize { bits: bits as u8 })
             }
-            10 => {
+            Kind::Solarize => {
                 let threshold = if self.v2 {
                     255.0 * self.level(bin, 1.0, 0.0)
                 } else {
                     self.level(bin, 255.0, 0.0)
                 };
-                image.apply(&ops::Solarize { threshold })
+                Box::new(ops::Solarize { threshold })
             }
-            11 => image.apply(&ops::AutoContrast {}),
-            12 => image.apply(&ops::Equalize {}),
-            _ => Ok(()),
+            Kind::AutoContrast => Box::new(ops::AutoContrast {}),
+            Kind::Equalize => Box::new(ops::Equalize {}),
+            Kind::Invert => Box::new(ops::Invert {}),
+            Kind::Identity => return None,
+        })
+    }
+
+    /// The affine map that moves nothing.
+    fn identity(&self) -> ops::Affine {
+        ops::Affine {
+            angle: 0.0,
+            translate: [0.0; 2],
+            scale: 1.0,
+            shear: [0.0; 2],
+            filter: self.interpolation,
+            fill: self.fill.clone(),
+            center: None,
+            v2: self.v2,
         }
     }
 

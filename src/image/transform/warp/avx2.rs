@@ -9,7 +9,7 @@ use std::ops::{Add, Mul, Sub};
 
 use bytemuck::cast;
 
-use super::Matrix;
+use super::Warp;
 use super::smooth::{Lanes, in_lanes};
 use crate::image::View;
 use crate::image::transform::parameters::Filter;
@@ -125,18 +125,18 @@ impl Lanes for Vector {
 /// Does the work and returns true, if the processor can.
 pub fn interpolate<const N: usize>(
     view: View,
-    matrix: Matrix,
+    warp: Warp,
     filter: Filter,
     out: &mut Picture,
 ) -> bool {
     #[target_feature(enable = "avx2,fma")]
-    fn run<const N: usize>(view: View, matrix: Matrix, filter: Filter, out: &mut Picture) {
-        in_lanes::<Vector, N>(view, matrix, filter, out);
+    fn run<const N: usize>(view: View, warp: Warp, filter: Filter, out: &mut Picture) {
+        in_lanes::<Vector, N>(view, warp, filter, out);
     }
 
     if has_avx2() {
         // SAFETY: AVX2 is there.
-        unsafe { run::<N>(view, matrix, filter, out) };
+        unsafe { run::<N>(view, warp, filter, out) };
     }
     has_avx2()
 }

@@ -1,10 +1,11 @@
-//! Rotations and other affine maps, with Pillow's arithmetic.
+//! Rotations, other affine maps and perspective, with Pillow's arithmetic.
 
 // Pillow picks its method by exact comparisons.
 #![allow(clippy::float_cmp)]
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+mod grid;
 mod nearest;
 mod smooth;
 
@@ -14,7 +15,8 @@ use super::parameters::Filter;
 use super::picture::{Picture, check_size, pixel_of};
 use crate::error::Result;
 use crate::image::{Mode, Size, View};
-use nearest::pick;
+pub use grid::affine_on_tensor;
+use nearest::{pick, pick_in_perspective};
 use smooth::interpolate;
 
 /// From a point of the output to the x and the y of the input.
@@ -23,6 +25,8 @@ type Matrix = [[f64; 3]; 2];
 #[derive(Clone, Copy)]
 pub struct Warp {
     matrix: Matrix,
+    /// In perspective, the row by whose result those of the matrix are divided.
+    depth: Option<[f64; 3]>,
     pub size: Size,
     /// Whole pixels are moved, and nothing is interpolated.
     quarter_turn: bool,
@@ -58,8 +62,17 @@ impl Warp {
     pub fn new(size: Size, coefficients: [f64; 6]) -> Self {
         Self {
             matrix: bytemuck::cast(coefficients),
+            depth: None,
             size,
             quarter_turn: false,
+        }
+    }
+
+    /// To a picture of `size`, by the eight numbers of Pillow's `PERSPECTIVE`.
+    pub fn perspective(size: Size, [affine @ .., across, down]: [f64; 8]) -> Self {
+        Self {
+            depth: Some([across, down, 1.0]),
+            ..Self::new(size, affine)
         }
     }
 
@@ -88,6 +101,7 @@ impl Warp {
         }
         Self {
             matrix,
+            depth: None,
             size,
             quarter_turn: false,
         }
@@ -130,6 +144,7 @@ impl Warp {
         }
         Ok(Self {
             matrix,
+            depth: None,
             size,
             quarter_turn,
         })
@@ -140,8 +155,13 @@ impl Warp {
         let draw = |view: View| {
             let mut out = Picture::new(self.size, view.mode)?;
             out.fill(pixel_of(fill, view.mode));
-            if interpolates && !is_shift(self.matrix) {
-                for_pixel_bytes!(view.mode, interpolate(view, self.matrix, filter, &mut out));
+            if interpolates && (self.depth.is_some() || !is_shift(self.matrix)) {
+                for_pixel_bytes!(view.mode, interpolate(view, self, filter, &mut out));
+            } else if let Some(depth) = self.depth {
+                for_pixel_bytes!(
+                    view.mode,
+                    pick_in_perspective(view, self.matrix, depth, &mut out)
+                );
             } else {
                 for_pixel_bytes!(view.mode, pick(view, self.matrix, &mut out));
             }

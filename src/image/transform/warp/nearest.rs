@@ -16,12 +16,7 @@ pub fn pick<const N: usize>(view: View, matrix: Matrix, out: &mut Picture) {
     if is_shift(matrix) {
         shift::<N>(view, matrix[0][2], matrix[1][2], out);
     } else if view.mode == Mode::I16 {
-        for (y, row) in out.rows_mut().enumerate() {
-            for (x, out) in row.as_chunks_mut::<N>().0.iter_mut().enumerate() {
-                let [x, y] = matrix.map(|row| index(project(row, x as f64 + 0.5, y as f64 + 0.5)));
-                copy(view, x, y, out);
-            }
-        }
+        pick_in_perspective::<N>(view, matrix, [0.0, 0.0, 1.0], out);
     } else if upright {
         scale::<N>(view, matrix, out);
     } else if small {
@@ -35,6 +30,22 @@ pub fn pick<const N: usize>(view: View, matrix: Matrix, out: &mut Picture) {
                 (x, y) = (x + matrix[0][0], y + matrix[1][0]);
             }
             start = [start[0] + matrix[0][1], start[1] + matrix[1][1]];
+        }
+    }
+}
+
+/// As `pick`, with each position divided by the result of `depth`.
+pub fn pick_in_perspective<const N: usize>(
+    view: View,
+    matrix: Matrix,
+    depth: [f64; 3],
+    out: &mut Picture,
+) {
+    for (y, row) in out.rows_mut().enumerate() {
+        for (x, out) in row.as_chunks_mut::<N>().0.iter_mut().enumerate() {
+            let at = |row| project(row, x as f64 + 0.5, y as f64 + 0.5);
+            let [x, y] = matrix.map(|row| index(at(row) / at(depth)));
+            copy(view, x, y, out);
         }
     }
 }

@@ -5,7 +5,7 @@
 
 use std::ops::{Add, Mul, Sub};
 
-use super::Matrix;
+use super::{Warp, project};
 use crate::image::View;
 use crate::image::transform::parameters::Filter;
 use crate::image::transform::picture::Picture;
@@ -65,25 +65,25 @@ impl Lanes for Portable {
 }
 
 /// Writes the pixels of `out` that come from inside `view`.
-pub fn interpolate<const N: usize>(view: View, matrix: Matrix, filter: Filter, out: &mut Picture) {
+pub fn interpolate<const N: usize>(view: View, warp: Warp, filter: Filter, out: &mut Picture) {
     #[cfg(target_arch = "x86_64")]
-    if super::avx2::interpolate::<N>(view, matrix, filter, out) {
+    if super::avx2::interpolate::<N>(view, warp, filter, out) {
         return;
     }
-    in_lanes::<Portable, N>(view, matrix, filter, out);
+    in_lanes::<Portable, N>(view, warp, filter, out);
 }
 
 #[inline(always)]
 pub fn in_lanes<L: Lanes, const N: usize>(
     view: View,
-    matrix: Matrix,
+    warp: Warp,
     filter: Filter,
     out: &mut Picture,
 ) {
     if filter == Filter::Bilinear {
-        sample::<L, N, 2>(view, matrix, out);
+        sample::<L, N, 2>(view, warp, out);
     } else {
-        sample::<L, N, 4>(view, matrix, out);
+        sample::<L, N, 4>(view, warp, out);
     }
 }
 
@@ -100,11 +100,7 @@ fn curve<L: Lanes>(points: &[L], t: L) -> L {
 }
 
 #[inline(always)]
-fn sample<L: Lanes, const N: usize, const TAPS: usize>(
-    view: View,
-    matrix: Matrix,
-    out: &mut Picture,
-) {
+fn sample<L: Lanes, const N: usize, const TAPS: usize>(view: View, warp: Warp, out: &mut Picture) {
     let (width, height) = (view.size.width as i32, view.size.height as i32);
     let (data, stride) = (view.data, view.stride);
     let before = TAPS as i32 / 2 - 1;
@@ -120,9 +116,18 @@ fn sample<L: Lanes, const N: usize, const TAPS: usize>(
             .zip((0..).step_by(RUN))
         {
             for (axis, len) in [width, height].into_iter().enumerate() {
-                let [a, b, c] = matrix[axis];
+                let x = |index: usize| f64::from(first + index as i32) + 0.5;
+                let positions = &mut fractions[axis];
+                for (index, at) in positions.iter_mut().enumerate() {
+                    *at = project(warp.matrix[axis], x(index), y);
+                }
+                if let Some(depth) = warp.depth {
+                    for (index, at) in positions.iter_mut().enumerate() {
+                        *at /= project(depth, x(index), y);
+                    }
+                }
                 for index in 0..RUN {
-                    let at = a * (f64::from(first + index as i32) + 0.5) + b * y + c;
+                    let at = fractions[axis][index];
                     let floor = (at - 0.5).floor();
                     let inside = at >= 0.0 && at < f64::from(len);
                     corners[axis][index] =

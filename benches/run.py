@@ -8,6 +8,7 @@ from pathlib import Path
 import arrays
 import contest
 import images
+import mixing
 import overheads
 import own_datasets
 import pinned
@@ -17,7 +18,16 @@ from inputs import Inputs
 
 WORKLOADS = {
     name: workload
-    for module in (images, own_datasets, arrays, python_datasets, overheads, scaling, pinned)
+    for module in (
+        images,
+        own_datasets,
+        mixing,
+        arrays,
+        python_datasets,
+        overheads,
+        scaling,
+        pinned,
+    )
     for name, workload in module.WORKLOADS.items()
 }
 

@@ -13,6 +13,7 @@ use pyo3::{PyTypeInfo, intern};
 use super::engine::PyEngine;
 use super::ndarray::{Uniform, read_scalar, scalar_dtype, to_array};
 use super::pad::join;
+use crate::collate::is_picture_shape;
 use crate::runtime::{Block, Buffer, Resources};
 
 /// Far beyond real samples, and well within the stack: a sample may contain itself.
@@ -24,6 +25,8 @@ struct Walk<'a, 'py> {
     rules: &'a Object<'py>,
     /// Applied to each array that comes out.
     wrap: Option<Object<'py>>,
+    /// Whether pictures are left to the rules, which stack them channels-last.
+    channels_last: bool,
     resources: &'a Resources,
     path: Vec<Object<'py>>,
 }
@@ -136,6 +139,9 @@ impl<'py> Walk<'_, 'py> {
                 .ok()
                 .map(PyUntypedArrayMethods::shape)
         };
+        if self.channels_last && shape(&samples[0]).is_some_and(is_picture_shape) {
+            return Ok(None);
+        }
         let arrays = Uniform::of(samples)
             .filter(|arrays| b"biufc".contains(&arrays.dtype.kind()))
             .filter(|_| {
@@ -218,6 +224,9 @@ fn collate<'py>(
     Walk {
         rules,
         wrap,
+        channels_last: rules
+            .getattr(intern!(rules.py(), "channels_last"))?
+            .extract()?,
         resources: &engine.0.resources,
         path,
     }

@@ -13,11 +13,20 @@ use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
 use crate::collate::{Output, SampleView};
+use crate::image::transform::Dtype;
 use crate::runtime::{Block, array_bytes, try_collect, try_with_capacity};
 
 /// The `base` of a batch's array: the buffer goes back to its pool when this dies.
 #[pyclass(frozen, module = "stoker._core")]
 struct Lease(#[allow(dead_code)] Box<dyn Any + Send + Sync>);
+
+/// NumPy has no bfloat16, so that is a record of its bits, as `BFLOAT16_BITS` in Python.
+pub fn numpy_dtype(py: Python<'_>, dtype: Dtype) -> PyResult<Bound<'_, PyArrayDescr>> {
+    match dtype {
+        Dtype::Bf16 => PyArrayDescr::new(py, [(dtype.name(), "int16")]),
+        _ => PyArrayDescr::new(py, dtype.name()),
+    }
+}
 
 pub fn to_array<'py>(
     block: Block,

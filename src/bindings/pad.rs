@@ -57,7 +57,7 @@ pub fn join<'py>(
         |mismatch: Mismatch| mismatch.explain(field, |slot| format!("item {slot} of the batch"));
     let work = || -> Result<Output> {
         match padding {
-            Some(padding) => collate::pad(&views, padding, resources, explain),
+            Some(padding) => collate::pad(&views, padding, false, resources, explain),
             None => collate::stack(&views, item_size, resources, explain).map(Output::Stacked),
         }
     };

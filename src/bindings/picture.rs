@@ -7,7 +7,7 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use numpy::npyffi::PY_ARRAY_API;
 use numpy::prelude::*;
-use numpy::{PyArrayDescr, PyArrayDyn, PyUntypedArray};
+use numpy::{PyArrayDyn, PyUntypedArray};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -189,7 +189,7 @@ impl PictureSource {
     ) -> PyResult<Bound<'py, PyUntypedArray>> {
         let py = operations.py();
         let run = contain_panic(|| self.prepare(&operations, &pillow))?;
-        let dtype = PyArrayDescr::new(py, run.pipeline.dtype().name())?;
+        let dtype = super::ndarray::numpy_dtype(py, run.pipeline.dtype())?;
         // SAFETY: NumPy copies the shape, takes over the reference to the dtype, and returns a new
         // array that is contiguous and aligned.
         unsafe {

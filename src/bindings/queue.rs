@@ -7,6 +7,7 @@ use numpy::PyArrayDescr;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use super::batch_steps::{StepsRule, with_channels_last_strides};
 use super::column::PyColumn;
 use super::engine::PyEngine;
 use super::file_name::FileName;
@@ -93,6 +94,10 @@ impl PyQueue {
         for (output, &place) in batch.outputs.into_iter().zip(&self.places) {
             outputs[place] = output_to_python(output, self.dtypes[place].bind(py))?;
         }
+        for field in batch.channels_last {
+            let output = &mut outputs[self.places[field]];
+            *output = with_channels_last_strides(output)?;
+        }
         let failures = (batch.failures.into_iter()).map(|failure| {
             (
                 failure.index,
@@ -116,7 +121,7 @@ impl PyQueue {
 #[pymethods]
 impl PyQueue {
     #[new]
-    #[pyo3(signature = (fields, engine, on_error="raise", key=(0, 0), depth=0, with_indices=false))]
+    #[pyo3(signature = (fields, engine, on_error="raise", key=(0, 0), depth=0, with_indices=false, steps=None))]
     fn new(
         fields: Vec<FieldRule<'_>>,
         engine: &PyEngine,
@@ -124,6 +129,7 @@ impl PyQueue {
         key: (u64, u64),
         depth: usize,
         with_indices: bool,
+        steps: Option<StepsRule<'_>>,
     ) -> PyResult<Self> {
         let on_error = match on_error {
             "raise" => OnError::Raise,
@@ -133,9 +139,11 @@ impl PyQueue {
         };
         let dtypes = (fields.iter().map(|rule| rule.1.clone_ref(rule.0.py()))).collect();
         let (columns, places) = planned(fields)?;
+        let steps = steps.map(|steps| steps.for_columns(&columns)).transpose()?;
         let runner = Runner::new(
             Plan {
                 columns,
+                steps: steps.unwrap_or_default(),
                 on_error,
                 seed: key.0,
                 epoch: key.1,

@@ -1,10 +1,16 @@
-//! Stacking and padding of samples that already lie in memory.
+//! Stacking, padding and mixing of samples that already lie in memory.
 
+mod channels_last;
 mod mismatch;
+mod mixing;
 mod pad;
 mod stack;
 
+pub use channels_last::{
+    in_memory_order, interleave, is_picture_shape, make_channels_last, stack_channels_last,
+};
 pub use mismatch::Mismatch;
+pub use mixing::{Choice, Method, Mixing, PictureBatch};
 pub use pad::{Padding, pad};
 pub use stack::stack;
 

@@ -1,7 +1,7 @@
 //! Samples that differ along some axes, filled up to one shape.
 
 use super::Output;
-use super::{Mismatch, SampleView, fill_slots};
+use super::{Mismatch, SampleView, fill_slots, in_memory_order};
 use crate::error::{Error, Result};
 use crate::runtime::{Block, Resources};
 
@@ -87,10 +87,11 @@ impl Padding {
     }
 }
 
-/// `views` is not empty.
+/// `views` is not empty. With `channels_last` they are pictures that lie so, as the batch will.
 pub fn pad(
     views: &[SampleView<'_>],
     padding: &Padding,
+    channels_last: bool,
     resources: &Resources,
     explain: impl Fn(Mismatch) -> Error,
 ) -> Result<Output> {
@@ -126,7 +127,12 @@ pub fn pad(
         padding.value.len(),
     )?;
     fill_slots(&mut block, views, resources, |view, slot| {
-        padding.place(view.shape, view.bytes, &room, slot);
+        if channels_last {
+            let [shape, room] = [view.shape, &room].map(in_memory_order);
+            padding.place(&shape, view.bytes, &room, slot);
+        } else {
+            padding.place(view.shape, view.bytes, &room, slot);
+        }
     })?;
     Ok(Output::Padded(block, lengths))
 }

@@ -13,6 +13,24 @@ use crate::runtime::{Block, Buffer, Resources, SharedBuffer, array_bytes};
 #[derive(Default)]
 pub struct Stack(OnceLock<Option<(Vec<usize>, SharedBuffer)>>);
 
+/// Whether the samples of a field are written channels-last. If the plan allows that, the first
+/// sample to ask for its slot decides it, by being a tensor of a picture or not.
+pub struct Interleaving(OnceLock<bool>);
+
+impl Interleaving {
+    pub fn new(is_allowed: bool) -> Self {
+        Self(if is_allowed {
+            OnceLock::new()
+        } else {
+            false.into()
+        })
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.0.get() == Some(&true)
+    }
+}
+
 /// Receives the fields of one sample from one column. Each goes straight to the sample's slot of its
 /// stack if it fits there, and otherwise to a block of its own.
 pub(super) struct SampleSinks<'a> {
@@ -22,11 +40,15 @@ pub(super) struct SampleSinks<'a> {
     pub first_field: usize,
     /// Those of all fields, or none if the sample must not use them.
     pub stacks: &'a [Stack],
+    /// Those of all fields.
+    pub interleavings: &'a [Interleaving],
     pub slot: usize,
     pub slots: usize,
     pub resources: &'a Resources,
     /// The sample's own blocks, with the numbers of their fields.
     pub blocks: &'a mut Vec<(usize, Block)>,
+    /// The places among `blocks` of those that are planar, in a field that is not.
+    pub planar: Vec<usize>,
     /// The column's field that is being written, and how many have been.
     pub current: usize,
     pub filled: usize,
@@ -41,6 +63,42 @@ impl FieldSinks for SampleSinks<'_> {
 
 impl Sink for SampleSinks<'_> {
     fn slot(&mut self, shape: &[usize]) -> Result<&mut [u8]> {
+        // Another part of a concatenation may have decided for channels-last.
+        let is_odd = self.interleaves(false);
+        if is_odd {
+            self.planar.push(self.blocks.len());
+        }
+        self.claim(shape, !is_odd)
+    }
+
+    fn tensor_slot(&mut self, shape: &[usize]) -> Result<(&mut [u8], bool)> {
+        let interleaved = self.interleaves(true);
+        Ok((self.claim(shape, true)?, interleaved))
+    }
+}
+
+impl SampleSinks<'_> {
+    /// Brings the blocks that were written planar into the layout of their fields.
+    pub fn finish(&mut self) -> Result<()> {
+        for &at in &self.planar {
+            let (number, planar) = &mut self.blocks[at];
+            // Any other shape ends in the error about unequal samples.
+            if matches!(planar.shape[..], [3 | 4, (1..), (1..)]) {
+                let item_size = self.column.item_size(*number - self.first_field);
+                let mut block = Block::on_heap(planar.shape.clone(), item_size)?;
+                collate::interleave(&SampleView::of(planar), &mut block.buffer, false);
+                *planar = block;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the current field is channels-last, which is `proposal` if that is still open.
+    fn interleaves(&self, proposal: bool) -> bool {
+        *(self.interleavings[self.first_field + self.current].0).get_or_init(|| proposal)
+    }
+
+    fn claim(&mut self, shape: &[usize], may_stack: bool) -> Result<&mut [u8]> {
         let (number, item_size) = (
             self.first_field + self.current,
             self.column.item_size(self.current),
@@ -48,6 +106,7 @@ impl Sink for SampleSinks<'_> {
         self.filled += 1;
         if let (Layout::Stack, Some(stack)) =
             (&self.fields[self.current].layout, self.stacks.get(number))
+            && may_stack
         {
             // One huge picture among small ones should end in the error about their sizes.
             let make = || {
@@ -77,13 +136,24 @@ pub struct Placed {
     pub own: Option<Block>,
 }
 
+/// What the threads have made of one field.
+pub struct DecodedField {
+    pub stack: Stack,
+    pub slots: usize,
+    pub samples: Vec<Placed>,
+    pub channels_last: bool,
+}
+
 pub fn assemble(
     field: &Field,
     map: &IndexMap<dyn Decode>,
     item_size: usize,
-    stack: Stack,
-    samples: Vec<Placed>,
-    slots: usize,
+    DecodedField {
+        stack,
+        slots,
+        samples,
+        channels_last,
+    }: DecodedField,
     resources: &Resources,
 ) -> Result<Output> {
     let (shape, stacked) = match stack.0.into_inner().flatten() {
@@ -125,7 +195,7 @@ pub fn assemble(
     };
     match &field.layout {
         Layout::Stack => collate::stack(&views, item_size, resources, explain).map(Output::Stacked),
-        Layout::Pad(padding) => collate::pad(&views, padding, resources, explain),
+        Layout::Pad(padding) => collate::pad(&views, padding, channels_last, resources, explain),
         Layout::Each => Ok(Output::Each(
             samples
                 .into_iter()

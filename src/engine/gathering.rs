@@ -75,7 +75,7 @@ pub fn gather(
         Layout::Pad(padding) => {
             let blocks = samples.read_each(resources)?;
             let views: Vec<_> = blocks.iter().map(SampleView::of).collect();
-            collate::pad(&views, padding, resources, explain)
+            collate::pad(&views, padding, false, resources, explain)
         }
         Layout::Each => Ok(Output::Each(samples.read_each(resources)?)),
     }

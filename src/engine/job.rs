@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::SyncSender;
 use std::sync::{Arc, OnceLock};
 
-use super::decoding::{self, Placed, SampleSinks, Stack};
+use super::decoding::{self, DecodedField, Interleaving, Placed, SampleSinks, Stack};
 use super::gathering::gather;
-use super::{Batch, Engine, Failure, OnError, Plan, PlannedColumn, Request};
+use super::{Batch, Engine, Failure, OnError, Plan, PlannedColumn, Request, batch_steps};
 use crate::column::{Column, Workspace};
 use crate::error::{Error, Result, contain_panic, printable};
 use crate::runtime::{Block, Interrupt, Stage, StageTimes, Stats, Totals};
@@ -100,6 +100,7 @@ pub(super) struct Job {
     context: Arc<Context>,
     request: Request,
     stacks: Vec<Stack>,
+    interleavings: Vec<Interleaving>,
     outcomes: Vec<OnceLock<Outcome>>,
     next_slot: AtomicUsize,
 }
@@ -117,8 +118,11 @@ impl Job {
         } else {
             (0, 0)
         };
+        let interleaving =
+            |field| Interleaving::new(context.plan.steps.channels_last.contains(&field));
         Self {
             stacks: (0..fields).map(|_| Stack::default()).collect(),
+            interleavings: (0..fields).map(interleaving).collect(),
             outcomes: (0..slots).map(|_| OnceLock::new()).collect(),
             next_slot: AtomicUsize::new(0),
             context,
@@ -238,10 +242,12 @@ impl Job {
                 fields,
                 first_field,
                 stacks,
+                interleavings: &self.interleavings,
                 slot,
                 slots: self.outcomes.len(),
                 resources: &engine.resources,
                 blocks: &mut blocks,
+                planar: Vec::new(),
                 current: 0,
                 filled: 0,
             };
@@ -256,7 +262,7 @@ impl Job {
                 if sinks.filled != fields.len() {
                     return Err(Error::Runtime("the column left a field unfilled".into()));
                 }
-                Ok(())
+                sinks.finish()
             })
             .map_err(|error| Failure {
                 index,
@@ -296,13 +302,20 @@ impl Job {
                     Column::Decoded(map) => {
                         for (at, field) in planned.fields.iter().enumerate() {
                             let number = first_field + at;
+                            let decoded = DecodedField {
+                                stack: std::mem::take(&mut self.stacks[number]),
+                                slots: self.outcomes.len(),
+                                samples: kept
+                                    .iter_mut()
+                                    .map(|sample| sample.take(number))
+                                    .collect(),
+                                channels_last: self.interleavings[number].is_on(),
+                            };
                             outputs.push(decoding::assemble(
                                 field,
                                 map,
                                 map.first().item_size(at),
-                                std::mem::take(&mut self.stacks[number]),
-                                kept.iter_mut().map(|sample| sample.take(number)).collect(),
-                                self.outcomes.len(),
+                                decoded,
                                 &engine.resources,
                             )?);
                         }
@@ -310,9 +323,27 @@ impl Job {
                     }
                 }
             }
+            let mut channels_last = Vec::new();
+            if !(plan.steps.is_empty() || outputs.is_empty()) {
+                let is_interleaved = |field| {
+                    self.interleavings
+                        .get(field)
+                        .is_some_and(Interleaving::is_on)
+                };
+                let position = self.request.position;
+                channels_last = batch_steps::run(
+                    plan,
+                    position,
+                    &mut outputs,
+                    is_interleaved,
+                    &engine.resources,
+                )?;
+                times.lap(Stage::Collate);
+            }
             stats.add(&times);
             Ok(Batch {
                 outputs,
+                channels_last,
                 indices: self.request.indices,
                 failures,
             })

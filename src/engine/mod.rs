@@ -1,5 +1,6 @@
 //! Turns indices into batches: jobs on threads, and ordered look-ahead.
 
+mod batch_steps;
 mod decoding;
 mod gathering;
 mod job;
@@ -9,6 +10,7 @@ mod small_copies;
 #[cfg(test)]
 mod tests;
 
+pub use batch_steps::{BatchSteps, MixingStep};
 pub use job::Runner;
 pub use plan::{Batch, Failure, Field, Layout, OnError, Plan, PlannedColumn, Request};
 pub use queue::Queue;

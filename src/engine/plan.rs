@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::BatchSteps;
 use crate::collate::{Output, Padding};
 use crate::column::Column;
 use crate::error::Error;
@@ -37,6 +38,7 @@ pub enum OnError {
 /// One epoch's columns and settings.
 pub struct Plan {
     pub columns: Vec<PlannedColumn>,
+    pub steps: BatchSteps,
     pub on_error: OnError,
     pub seed: u64,
     pub epoch: u64,
@@ -101,6 +103,8 @@ pub struct Failure {
 pub struct Batch {
     /// One for each field, or none if every sample was skipped.
     pub outputs: Vec<Output>,
+    /// The outputs of shape N x C x H x W whose bytes lie as N x H x W x C.
+    pub channels_last: Vec<usize>,
     pub indices: Vec<i64>,
     pub failures: Vec<Failure>,
 }

@@ -92,6 +92,7 @@ fn runner(columns: &[Column], on_error: OnError, engine: Arc<Engine>) -> Runner 
     Runner::new(
         Plan {
             columns,
+            steps: super::BatchSteps::default(),
             on_error,
             seed: 1,
             epoch: 0,

@@ -129,6 +129,14 @@ pub fn nearest_half(value: f64) -> f16 {
     f16::from_bits(f16::narrow(Wide::Float(value)))
 }
 
+/// The nearest bfloat16, with ties to even as in torch. Unlike the `half` crate's, this vectorises.
+#[inline]
+pub fn nearest_bfloat(value: f32) -> f32 {
+    let bits = value.to_bits();
+    let rounded = f32::from_bits(bits.wrapping_add(0x7fff + ((bits >> 16) & 1)) & 0xffff_0000);
+    if value.is_nan() { f32::NAN } else { rounded }
+}
+
 /// Fails with the first float that `To` cannot hold.
 fn cast<From: Number, To: Number>(from: &[u8], to: &mut [u8]) -> Result<(), f64> {
     let mut items = (from.chunks_exact(size_of::<From::Stored>()))
@@ -165,7 +173,7 @@ macro_rules! scalars {
                 }
             }
 
-            fn name(self) -> &'static str {
+            pub fn name(self) -> &'static str {
                 match self { $(Self::$variant => $name),* }
             }
 
@@ -200,8 +208,12 @@ pub struct Conversion {
 }
 
 impl Scalar {
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::F16 | Self::Bf16 | Self::F32 | Self::F64)
+    }
+
     #[inline]
-    fn convert(self, to: Self, items: &[u8], out: &mut [u8]) -> Result<()> {
+    pub fn convert(self, to: Self, items: &[u8], out: &mut [u8]) -> Result<()> {
         self.caster(to)(items, out).map_err(|float| self.refusal(to, float))
     }
 

@@ -14,7 +14,7 @@ mod threads;
 pub use allocation::{array_bytes, require_memory, try_collect, try_resize, try_with_capacity};
 pub use buffer::{Allocator, Block, Buffer, SharedBuffer};
 pub use bus_error::{catch_bus_error, installing_once};
-pub use cast::{CastBuffers, Conversion, Scalar, nearest_half};
+pub use cast::{CastBuffers, Conversion, Scalar, nearest_bfloat, nearest_half};
 pub use copy::{SHARE_BYTES, bypasses_cache, copy_sample, prefetch};
 pub use pages::{page_size, populate};
 pub use pool::BufferPool;

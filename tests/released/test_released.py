@@ -16,6 +16,8 @@ from tests.support import SHARED, assert_same
 
 CHECK = SHARED / "released" / "check.py"
 RELEASES = sorted(Path(__file__).parent.glob("*.zip"))
+# The transforms that no release has stored a sample of yet.
+UNRELEASED = ("CutMix", "MixUp")
 
 
 @pytest.mark.skipif(not CHECK.exists(), reason="the releases' records are not beside the checkout")
@@ -66,7 +68,7 @@ def test_datasets(old_and_new, name):
 
 
 def test_every_transform_has_a_sample():
-    assert set(objects.transforms(None)) == set(T.__all__) - {"InterpolationMode"}
+    assert set(objects.transforms(None)) == set(T.__all__) - {"InterpolationMode", *UNRELEASED}
 
 
 @each_of(objects.transforms)

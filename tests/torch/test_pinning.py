@@ -260,3 +260,29 @@ def test_without_an_accelerator_it_warns_as_torch_does(monkeypatch, kind):
     first, second = (str(warning.message) for warning in warnings)
     assert first.startswith("pin_memory_device is deprecated")
     assert second.startswith("'pin_memory' argument is set as true but no accelerator is found")
+
+
+@pytest.mark.parametrize("route", ["native", "Python", "process"])
+def test_mixed_channels_last_batches_are_pinned(allocator, route):
+    rows = data.TensorDataset(torch.rand(8, 3, 50, 60), torch.arange(8))
+    options = {
+        "batch_transform": stoker.transforms.MixUp(num_classes=5000),
+        "num_workers": int(route == "process"),
+    }
+    torch.manual_seed(0)
+    expected = list(DataLoader(rows, 4, **options))
+    torch.manual_seed(0)
+    dataset = rows if route == "native" else list(rows)
+    batches = list(DataLoader(dataset, 4, pin_memory=True, channels_last=True, **options))
+    assert_same(batches, expected)
+    assert all(allocator.tracks(field) for batch in batches for field in batch)
+    assert all(batch[0].stride() == (9000, 1, 180, 3) for batch in batches)
+    assert len(allocator.copied) == (4 if route == "process" else 0)
+
+
+def test_a_batch_transform_gets_no_pinned_memory(allocator):
+    def transform(batch):
+        return batch[0], allocator.is_pinned(batch[0])
+
+    for pixels, was_pinned in DataLoader(ROWS, 4, pin_memory=True, batch_transform=transform):
+        assert allocator.tracks(pixels) and not was_pinned

@@ -90,7 +90,9 @@ def reference(name):
 
 
 def test_every_transform_is_covered():
-    assert {name for name, _ in GOOD} == set(T.__all__) - {"AutoAugmentPolicy", "InterpolationMode"}
+    # The batch transforms have keyword arguments alone, and tests of their own.
+    covered = {name for name, _ in GOOD} | {"CutMix", "MixUp"}
+    assert covered == set(T.__all__) - {"AutoAugmentPolicy", "InterpolationMode"}
 
 
 @pytest.mark.parametrize(("name", "arguments"), GOOD)

@@ -60,6 +60,11 @@ def is_plain(tensor: "Tensor") -> bool:
     )
 
 
+def name_of_dtype(dtype: AnyDtype) -> str:
+    """The name that NumPy and torch have for a dtype, with "bfloat16" for the bits of that."""
+    return "bfloat16" if dtype == BFLOAT16_BITS else str(dtype.name)
+
+
 def to_array(tensor: "Tensor") -> AnyArray:
     """The tensor's values, without a copy where possible. NumPy has no bfloat16: it is widened."""
     if tensor.is_floating_point() and tensor.dtype not in _shared_dtypes():

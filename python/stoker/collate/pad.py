@@ -6,14 +6,22 @@ import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from stoker import _core
 from stoker._util.checks import integer_at_least, one_of, size_at_least
 from stoker._util.exact import exact_array, may_be_rounded
-from stoker._util.tensors import AnyArray, AnyDtype, is_tensor, torch_is_loaded
+from stoker._util.tensors import (
+    BFLOAT16_BITS,
+    AnyArray,
+    AnyDtype,
+    is_tensor,
+    to_bits,
+    to_tensor,
+    torch_is_loaded,
+)
 from stoker._util.types import Batch, Sample
 from stoker._util.warn import warn
 from stoker.collate import context
@@ -28,6 +36,11 @@ _ONLY_SEQUENCES = (
 )
 # A number, or whatever else NumPy can make one item of an array from, such as a date.
 FillValue: TypeAlias = Any
+# One of `PadCollate`'s arguments, before it is checked.
+Setting: TypeAlias = Any
+T = TypeVar("T")
+# One setting for all fields, or one for each that is named by its key or its position.
+PerField: TypeAlias = T | Mapping[str, T] | Mapping[int, T]
 
 
 @dataclass(frozen=True)
@@ -48,34 +61,43 @@ class PadCollate:
     Fields that lack the axis, such as labels, are collated as usual. Called by other code than a
     loader of stoker's, it gives tensors if the first sample holds one, and otherwise NumPy arrays.
 
+    `value`, `axis`, `multiple_of` and `max_length` may each be a dict by field name or position.
+    Fields that it does not name get the default, and in nested samples the innermost name decides.
+
     Args:
-        value: What to pad with, or a dict of that by field name or position. Other fields get 0.
+        value: What to pad with.
         side: `"right"` or `"left"`.
-        axis: The axis of a sample to pad, or a tuple of them. The others must agree.
+        axis: The axis of a sample to pad, or a tuple of them. The others must agree. With None
+            a field is only stacked.
         multiple_of: Round the padded length up to a multiple of this, but not past `max_length`.
         max_length: The longest sequence allowed.
         truncate: Keep the start of a longer sequence instead of raising.
         lengths: Give each padded field as `Padded(values, lengths)`.
 
     Raises:
-        ValueError: An argument is not valid. When called: a sequence is over `max_length`, `value`
-            names no field or does not fit its dtype, or the batch's dtype would change a value.
+        ValueError: An argument is not valid. When called: a sequence is over `max_length`, a dict
+            names no field, `value` does not fit a dtype, or the batch's dtype would change a value.
         RuntimeError: When called, if samples differ along an axis that is not padded.
         TypeError: When called, if a sequence holds something other than numbers.
 
     Example:
         >>> stoker.PadCollate(-1)([[1, 2, 3], [4]]).tolist()
         [[1, 2, 3], [4, -1, -1]]
+        >>> pad = stoker.PadCollate(axis={"image": (1, 2), "boxes": 0})
+        >>> batch = pad([{"image": np.ones((3, 5, 8)), "boxes": np.ones((2, 4))},
+        ...              {"image": np.ones((3, 6, 7)), "boxes": np.ones((0, 4))}])
+        >>> batch["image"].shape, batch["boxes"].shape
+        ((2, 3, 6, 8), (2, 2, 4))
     """
 
     def __init__(
         self,
-        value: FillValue | Mapping[str, FillValue] | Mapping[int, FillValue] = 0,
+        value: PerField[FillValue] = 0,
         *,
         side: str = "right",
-        axis: int | Sequence[int] = 0,
-        multiple_of: int = 1,
-        max_length: int | None = None,
+        axis: PerField[int | Sequence[int] | None] = 0,
+        multiple_of: PerField[int] = 1,
+        max_length: PerField[int | None] = None,
         truncate: bool = False,
         lengths: bool = False,
     ) -> None:
@@ -98,33 +120,67 @@ class PadCollate:
         return f"PadCollate({', '.join(settings)})"
 
 
+class _ByField(Generic[T]):
+    """One of `PadCollate`'s settings, which is one for all fields or a dict by field."""
+
+    def __init__(self, given: Setting, default: Setting, check: Callable[[Setting], T]) -> None:
+        named = given if isinstance(given, Mapping) else {}
+        self.named: dict[Hashable, T] = {key: check(value) for key, value in named.items()}
+        self._others = check(default if isinstance(given, Mapping) else given)
+
+    def at(self, path: Path) -> T:
+        """The innermost key that is named decides."""
+        for key in reversed(path) if self.named else ():
+            if key in self.named:
+                return self.named[key]
+        return self._others
+
+
+class _Axes(NamedTuple):
+    """The axes of a field to pad."""
+
+    numbers: tuple[int, ...]
+    # Whether they were given as one number, so that `lengths` is a vector.
+    is_single: bool
+    # A field with fewer axes is only stacked.
+    min_ndim: int
+
+
+def _checked_axes(axis: Setting) -> _Axes:
+    if axis is None:
+        return _Axes((), False, sys.maxsize)
+    is_single = not isinstance(axis, Iterable)
+    numbers = tuple(map(operator.index, [axis] if is_single else axis))
+    if not numbers or len(set(numbers)) < len(numbers) or isinstance(axis, Mapping):
+        raise ValueError(f"axis must name one or more different axes, not {axis!r}")
+    return _Axes(numbers, is_single, max(max(numbers) + 1, -min(numbers)))
+
+
+def _checked_value(value: Setting) -> FillValue:
+    if value is None or is_container(value):
+        raise ValueError(f"value must be a number or a flat dict of numbers, not {value!r:.100}")
+    return value
+
+
+def _checked_length(length: Setting) -> int | None:
+    return None if length is None else min(integer_at_least(1, "max_length", length), sys.maxsize)
+
+
 class FieldPadder:
     """Checks a `PadCollate`'s settings, and applies them to each field of a batch."""
 
     def __init__(self, pad: PadCollate) -> None:
         one_of(("right", "left"), "side", pad.side)
-        self._one_axis = not isinstance(pad.axis, Iterable)
-        axes = pad.axis if isinstance(pad.axis, Iterable) else [pad.axis]
-        self._axes = tuple(map(operator.index, axes))
-        if not self._axes or len(set(self._axes)) < len(self._axes):
-            raise ValueError(f"axis must name one or more different axes, not {pad.axis!r}")
-        self._min_ndim = max(max(self._axes) + 1, -min(self._axes))
-        self._multiple_of = size_at_least(1, "multiple_of", pad.multiple_of)
-        self._max_length = pad.max_length
-        if pad.max_length is not None:
-            self._max_length = min(integer_at_least(1, "max_length", pad.max_length), sys.maxsize)
-        elif pad.truncate:
+        self._axes = _ByField(pad.axis, 0, _checked_axes)
+        self._multiple_of = _ByField(
+            pad.multiple_of, 1, functools.partial(size_at_least, 1, "multiple_of")
+        )
+        self._max_length = _ByField(pad.max_length, None, _checked_length)
+        if pad.truncate and pad.max_length is None:
             raise ValueError("truncate=True needs a max_length")
         self._truncate, self._left = bool(pad.truncate), pad.side == "left"
-        self._pair = padded_type(self._axes, self._left) if pad.lengths else None
-        value: FillValue = pad.value
-        self._values: Mapping[Hashable, FillValue] = value if isinstance(value, Mapping) else {}
-        self._default: FillValue = 0 if isinstance(value, Mapping) else value
-        for value in (self._default, *self._values.values()):
-            if value is None or is_container(value):
-                raise ValueError(
-                    f"value must be a number or a flat dict of numbers, not {pad.value!r:.100}"
-                )
+        self._gives_lengths = bool(pad.lengths)
+        self._values = _ByField(pad.value, 0, _checked_value)
         self._keys_seen: set[Hashable] = set()
         # What each field held in the last batch: an empty array like it, or None for strings.
         # It outlives the batch, since a batch of empty lists does not tell.
@@ -135,31 +191,42 @@ class FieldPadder:
     def rule(self, path: Path, dtype: AnyDtype, ndim: int) -> PaddingRule | None:
         """How to pad the field at `path`, or None if it has too few axes and is only stacked."""
         self._keys_seen.update(path)
-        if ndim < self._min_ndim:
+        axes = self._axes.at(path)
+        if ndim < axes.min_ndim:
             return None
-        value = _item_bytes(self._value_for(path), dtype, path)
-        axes = tuple(axis % ndim for axis in self._axes)
         return PaddingRule(
-            axes, value, self._left, self._multiple_of, self._max_length, self._truncate
+            tuple(axis % ndim for axis in axes.numbers),
+            _item_bytes(self._values.at(path), dtype, path),
+            self._left,
+            self._multiple_of.at(path),
+            self._max_length.at(path),
+            self._truncate,
         )
 
-    def _value_for(self, path: Path) -> FillValue:
-        named = (self._values[key] for key in reversed(path) if key in self._values)
-        return next(named, self._default)
-
-    def finish(self, output: tuple[AnyArray, AnyArray], wrap: Callable[[AnyArray], Batch]) -> Batch:
-        """The field as the user gets it, from the core's values and lengths."""
+    def finish(
+        self, output: tuple[AnyArray, AnyArray], wrap: Callable[[AnyArray], Batch], path: Path
+    ) -> Batch:
+        """The field at `path` as the user gets it, from the core's values and lengths."""
         values, lengths = output
-        if self._pair is None:
+        if not self._gives_lengths:
             return wrap(values)
-        return self._pair(
-            wrap(values), wrap(lengths if self._one_axis else lengths.reshape(len(values), -1))
+        axes = self._axes.at(path)
+        return padded_type(axes.numbers, self._left)(
+            wrap(values), wrap(lengths if axes.is_single else lengths.reshape(len(values), -1))
         )
 
     def check_field_names(self) -> None:
-        if unknown := [key for key in self._values if key not in self._keys_seen]:
-            known = sorted(self._keys_seen, key=repr)
-            raise ValueError(f"PadCollate has a value for {unknown}, but the fields are {known}")
+        for setting, by_field in (
+            ("a value", self._values.named),
+            ("an axis", self._axes.named),
+            ("a multiple_of", self._multiple_of.named),
+            ("a max_length", self._max_length.named),
+        ):
+            if by_field and (unknown := [key for key in by_field if key not in self._keys_seen]):
+                known = sorted(self._keys_seen, key=repr)
+                raise ValueError(
+                    f"PadCollate has {setting} for {unknown}, but the fields are {known}"
+                )
 
     def collate_batch(self, samples: Sequence[Sample], rules: Rules) -> Batch:
         batch = self.collate(samples, (), rules)
@@ -170,10 +237,12 @@ class FieldPadder:
         self._keys_seen.update(path)
         if len(samples) == 0:
             return rules.collate(samples)
+        if not (self._axes.at(path).numbers or is_container(samples[0])):
+            return rules.collate(samples, path)
         first = next((sample for sample in samples if not _is_empty_list(sample)), samples[0])
         if _is_empty_list(first) and self._models.get(path, ()) is None:
             return samples
-        if is_array(first) or self._is_sequence(first):
+        if is_array(first) or self._is_sequence(first, path):
             return self._pad(samples, first, path, rules)
         if isinstance(first, list) and all(isinstance(item, str | bytes) for item in first):
             self._models[path] = None
@@ -183,30 +252,32 @@ class FieldPadder:
             return map_fields(samples, path, visit, _ONLY_SEQUENCES)
         return rules.collate(samples, path)
 
-    def _is_sequence(self, sample: Sample) -> bool:
+    def _is_sequence(self, sample: Sample, path: Path) -> bool:
         if not isinstance(sample, list | range):
             return False
         if not sample or (isinstance(sample[0], NUMBERS) and isinstance(sample[-1], NUMBERS)):
             return True
-        # A list of lists is a record of sequences, unless `axis` speaks of further axes.
-        return self._min_ndim > 1 and all(map(self._is_sequence, sample))
+        # A list of lists is a record of sequences, unless `axis` names it or its further axes.
+        has_rows = self._axes.at(path).min_ndim > 1 or (bool(path) and path[-1] in self._axes.named)
+        return has_rows and all(self._is_sequence(row, path) for row in sample)
 
     def _model_for_empty(self, first: Sample, path: Path) -> AnyArray:
         """An array with the dtype and the axes that a batch of empty samples is to have."""
         known = self._models.get(path)
         if not isinstance(first, list | range):
-            array = as_array(first)
+            array = _sequence_array(first, path)
             # This is what `np.array([])` and `torch.tensor([])` give, whatever the field holds.
             is_untyped = array.shape == (0,) and array.dtype == ("f4" if is_tensor(first) else "f8")
             return known if is_untyped and known is not None else array
         if known is not None:
             return known
-        dtype = np.dtype(np.float64 if isinstance(self._value_for(path), float) else np.int64)
+        axes = self._axes.at(path)
+        dtype = np.dtype(np.float64 if isinstance(self._values.at(path), float) else np.int64)
         warn(
             f"PadCollate has seen only empty lists in {field_name(path)}, and guesses {dtype}, "
             "which later batches may not have. Return arrays, which carry their dtype"
         )
-        return np.empty((0,) * self._min_ndim, dtype)
+        return np.empty((0,) * (axes.min_ndim if axes.numbers else 1), dtype)
 
     def _pad(self, samples: Sequence[Sample], first: Sample, path: Path, rules: Rules) -> Batch:
         given = [_sequence_array(sample, path) for sample in samples]
@@ -248,7 +319,7 @@ class FieldPadder:
                 return field.to(first.dtype) if dtypes <= {first.dtype} else field
             return field
 
-        return self.finish(output, wrap)
+        return self.finish(output, wrap, path)
 
 
 def _is_empty_list(sample: Sample) -> bool:
@@ -257,7 +328,10 @@ def _is_empty_list(sample: Sample) -> bool:
 
 def _sequence_array(sample: Sample, path: Path) -> AnyArray:
     if not isinstance(sample, list):
-        return exact_array(sample) if isinstance(sample, np.ma.MaskedArray) else as_array(sample)
+        array = exact_array(sample) if isinstance(sample, np.ma.MaskedArray) else as_array(sample)
+        # This is how torchvision's `BoundingBoxes([])` says that there are no boxes.
+        is_boxless = array.shape == (1, 0) and type(sample).__name__ == "BoundingBoxes"
+        return array.reshape(0, 4) if is_boxless else array
     try:
         return np.asarray(sample)
     except ValueError as error:
@@ -282,6 +356,9 @@ def _rules_for(batch: Sequence[Sample]) -> Rules:
 
 
 def _item_bytes(value: FillValue, dtype: AnyDtype, path: Path) -> bytes:
+    if dtype == BFLOAT16_BITS:
+        single = np.frombuffer(bytearray(_item_bytes(value, np.dtype("f4"), path)), "f4")
+        return to_bits(to_tensor(single).bfloat16()).tobytes()
     try:
         with np.errstate(all="ignore"):
             wanted = as_array(value) if is_tensor(value) else np.asarray(value)

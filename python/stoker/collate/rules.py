@@ -1,15 +1,18 @@
 """The rules of default collation. The core applies the common ones itself."""
 
+import copy
 import os
 from collections.abc import Callable, Sequence
+from typing import Self
 
 import numpy as np
 
 from stoker import _core
 from stoker._util.registry import Table
-from stoker._util.tensors import AnyArray, AnyDtype, is_tensor
+from stoker._util.tensors import BFLOAT16_BITS, AnyArray, AnyDtype, is_tensor
 from stoker._util.types import Batch, Sample
 from stoker._util.warn import warn
+from stoker.collate.channels_last import are_pictures, stack_pictures
 from stoker.collate.context import current_engine
 from stoker.collate.numbers import NUMBERS, as_array, is_array, rounding_of, uniform_arrays
 from stoker.collate.structure import Path, describe_type, field_name, is_container, map_fields
@@ -21,6 +24,13 @@ class Rules:
     tensors = False
     # What each array of a batch is turned into, if anything.
     wrap: Callable[[AnyArray], Batch] | None = None
+    # Whether pictures are stacked channels-last, which spares converting the batch afterwards.
+    channels_last = False
+
+    def with_channels_last(self) -> Self:
+        rules = copy.copy(self)
+        rules.channels_last = True
+        return rules
 
     def collate(self, samples: Sequence[Sample], path: Path = ()) -> Batch:
         return _core.collate(samples, path, self, current_engine())
@@ -48,9 +58,11 @@ class Rules:
                 return self.finish(self._stack([array], path).reshape(array.shape))
         return sample
 
-    def stacks(self, form: str, dtype: AnyDtype) -> bool:
-        """Whether the core may stack a native field of this form and dtype into a batch."""
-        return form != "bfloat16" and (not self.tensors or dtype.kind in "biufc")
+    def stacks(self, dtype: AnyDtype) -> bool:
+        """Whether the core may stack a native field of this dtype into a batch."""
+        if dtype == BFLOAT16_BITS:
+            return self.tensors
+        return not self.tensors or dtype.kind in "biufc"
 
     def finish(self, array: AnyArray) -> Batch:
         return array if self.wrap is None else self.wrap(array)
@@ -61,6 +73,8 @@ class Rules:
             np.asarray(sample) if keeps_doubles and isinstance(sample, float) else as_array(sample)
             for sample in samples
         ]
+        if self.channels_last and are_pictures(arrays):
+            return stack_pictures(arrays)
         uniform = uniform_arrays(arrays, samples, path)
         # Only a warning, since torch gives this very batch.
         if rounding := rounding_of(arrays, uniform[0].dtype, path):

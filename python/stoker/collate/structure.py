@@ -12,10 +12,9 @@ from collections.abc import (
     Sequence,
 )
 
+from stoker._util.nested import Path as Path
 from stoker._util.types import Batch, Sample
 
-# The keys and positions that lead from the top of a sample to one of its fields.
-Path = tuple[Hashable, ...]
 # Makes one field of the batch from that field of each sample.
 CollateField = Callable[[Sequence[Sample], Path], Batch]
 

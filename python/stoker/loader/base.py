@@ -1,9 +1,11 @@
 """What `stoker.DataLoader` and `stoker.torch.DataLoader` have in common beyond torch's loader."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
+from stoker._util.types import Batch
 from stoker.execution.fetch.result import BadSample
 from stoker.loader.driver import Driver
 from stoker.loader.stats import Stats
@@ -19,6 +21,8 @@ class LoaderBase:
     # For loaders that were pickled without these options.
     optimize = True
     augmentation = "stoker"
+    batch_transform: Callable[[Batch], Batch] | None = None
+    channels_last = False
 
     @property
     def errors(self) -> list[BadSample]:

@@ -68,8 +68,13 @@ class DataLoader(LoaderBase, Generic[T_co]):
         augmentation: Where torchvision's random transforms draw from in a dataset that could be
             native: `"stoker"` for a stream of stoker's own, which is fastest, or `"torch"` for
             the very draws that torch's loader would make.
+        batch_transform: Gets each collated batch, in the workers if there are any, and returns the
+            batch to deliver. `MixUp`, `CutMix` and a `RandomChoice` of them run in the core.
+        channels_last: Whether batches of pictures have the shape N x C x H x W with the strides of
+            N x H x W x C, as convolutions on a GPU prefer.
 
     Raises:
+        TypeError: `batch_transform` cannot be called.
         ValueError: An argument is out of range, or excludes another.
 
     Example:
@@ -107,6 +112,8 @@ class DataLoader(LoaderBase, Generic[T_co]):
         cache: int | str | None = None,
         optimize: bool = True,
         augmentation: str = "stoker",
+        batch_transform: Callable[[Batch], Batch] | None = None,
+        channels_last: bool = False,
     ) -> None:
         _check_workers(num_workers, timeout, prefetch_factor, persistent_workers)
         _check_sampling(dataset, batch_size, shuffle, sampler, batch_sampler, drop_last)
@@ -147,6 +154,8 @@ class DataLoader(LoaderBase, Generic[T_co]):
         self.cache = cache
         self.optimize = optimize
         self.augmentation = augmentation
+        self.batch_transform = batch_transform
+        self.channels_last = channels_last
         check_options(self)
         self._driver = self._new_driver()
         if pin_memory:

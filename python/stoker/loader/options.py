@@ -42,8 +42,12 @@ def check_options(loader: AnyLoader) -> None:
     one_of(WORKER_MODES, "worker_mode", loader.worker_mode)
     one_of(ERROR_POLICIES, "on_error", loader.on_error)
     one_of(AUGMENTATIONS, "augmentation", loader.augmentation)
-    if loader.optimize not in (True, False):
-        raise ValueError(f"optimize must be True or False, not {loader.optimize!r}")
+    for name in ("optimize", "channels_last"):
+        if getattr(loader, name) not in (True, False):
+            raise ValueError(f"{name} must be True or False, not {getattr(loader, name)!r}")
+    transform = loader.batch_transform
+    if transform is not None and not callable(transform):
+        raise TypeError(f"batch_transform must be a function of one batch, not {transform!r:.100}")
     if loader.max_errors is not None:
         integer_at_least(0, "max_errors", loader.max_errors)
     parse_size(loader.cache)
@@ -84,7 +88,7 @@ def read_settings(
         raise AssertionError("timeout needs num_workers > 0")
     spec = FetchSpec(
         dataset=loader.dataset,
-        rules=rules,
+        rules=rules.with_channels_last() if loader.channels_last and batched else rules,
         batched=batched,
         collate_fn=None if collate_fn is own else collate_fn,
         batch_size=loader.batch_size,
@@ -94,6 +98,8 @@ def read_settings(
         worker_init_fn=loader.worker_init_fn,
         optimize=bool(loader.optimize),
         augmentation=loader.augmentation,
+        batch_transform=loader.batch_transform,
+        channels_last=bool(loader.channels_last),
     )
     return Settings(
         spec=spec,

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from stoker._util.tensors import BFLOAT16_BITS
 from stoker.adapters.pillow.scope import PictureCounts
 from stoker.collate.structure import Path, field_name
 from stoker.columns.base import NativeField
 from stoker.columns.context import ReadContext
-from stoker.plan.steps import Collate, Pin
+from stoker.plan.steps import BatchTransform, Collate, Pin
 from stoker.plan.tree import Map, Node, PythonField, native_fields, python_reasons
 
 
@@ -34,6 +35,8 @@ class Plan:
     why_not_deferred: str | None = None
     # What earlier epochs have shown of those pictures.
     seen_pictures: PictureCounts | None = None
+    batch_transform: BatchTransform | None = None
+    channels_last: bool = False
 
     @property
     def native(self) -> bool:
@@ -60,9 +63,9 @@ class Plan:
             "inline": "in the calling thread",
         }[self.worker_mode]
         kind = "Native" if self.native else "Python" if self.layout is None else "Partly native"
-        in_tree = python_reasons(self.tree)
+        shown = [*python_reasons(self.tree), self.batch_transform and self.batch_transform.reason]
         lines = [*_tree_lines(self.tree, ()), *self._step_lines()]
-        lines += [f"Python: {reason}" for reason in self.reasons if reason not in in_tree]
+        lines += [f"Python: {reason}" for reason in self.reasons if reason not in shown]
         return "\n  ".join([f"{kind}, {where}", *lines, *self._picture_lines()])
 
     __repr__ = __str__
@@ -74,6 +77,13 @@ class Plan:
             yield "then: pad and stack"
         else:
             yield "then: stack" if self.collate.batched else "then: convert"
+        if self.channels_last:
+            yield "then: channels last"
+        if (transform := self.batch_transform) is not None:
+            if transform.mixer is not None:
+                yield f"then: native: {transform.mixer}"
+            if transform.reason is not None:
+                yield f"then: Python: {transform.reason}"
         if self.pin is not None:
             yield "then: pin"
 
@@ -92,7 +102,8 @@ def _tree_lines(node: Node, path: Path) -> Iterator[str]:
     """A node's line, and below it, indented, the lines of what it is made from."""
     children: list[tuple[Node, Path]] = []
     if isinstance(node, NativeField):
-        yield f"native: {field_name(path)}: {node.label}, {node.dtype}"
+        dtype = "bfloat16" if node.dtype == BFLOAT16_BITS else node.dtype
+        yield f"native: {field_name(path)}: {node.label}, {dtype}"
     elif isinstance(node, PythonField):
         yield f"Python: {field_name(path)}: {node.reason}" if path else f"Python: {node.reason}"
     elif isinstance(node, Map):

@@ -14,9 +14,11 @@ from stoker.plan.paired_pictures import warn_of_separate_draws
 from stoker.plan.plan import Plan
 from stoker.plan.reading import read_dataset
 from stoker.plan.settings import FetchSpec, Settings
-from stoker.plan.steps import Collate, Pin
+from stoker.plan.steps import BatchTransform, Collate, Pin
 from stoker.plan.tree import PythonField, native_fields, python_reasons
 from stoker.samplers.seeding import seeding_hook_rank
+from stoker.transforms.descriptions import NotNativeError
+from stoker.transforms.mixing import read_mixer
 
 
 def make_plan(settings: Settings) -> Plan:
@@ -78,7 +80,12 @@ def inline_plan(
     context.guards.watch_settings(collate.padding)
     if collate.function is not None:
         reasons.append(f"collate_fn is Python code ({name_of(collate.function)})")
-    return Plan(tree, collate, None, tuple(reasons), "inline", 1, context, undeferred)
+    transform = batch_transform_step(spec)
+    context.guards.watch_settings(spec.batch_transform)
+    if transform is not None and transform.reason is not None:
+        reasons.append(transform.reason)
+    plan = Plan(tree, collate, None, tuple(reasons), "inline", 1, context, undeferred)
+    return replace(plan, batch_transform=transform, channels_last=spec.channels_last)
 
 
 def collate_step(spec: FetchSpec) -> Collate:
@@ -86,6 +93,19 @@ def collate_step(spec: FetchSpec) -> Collate:
     if spec.batched and type(function) is PadCollate and not patched_method(function, "__call__"):
         return Collate(spec.rules, spec.batched, padding=function)
     return Collate(spec.rules, spec.batched, function=function)
+
+
+def batch_transform_step(spec: FetchSpec) -> BatchTransform | None:
+    if (function := spec.batch_transform) is None:
+        return None
+    why_not_foreign = "augmentation='torch'" if spec.augmentation == "torch" else None
+    try:
+        mixer = read_mixer(function, why_not_foreign if spec.optimize else "optimize=False")
+    except NotNativeError as error:
+        return BatchTransform(function, None, f"batch_transform ({name_of(function)}) {error}")
+    getter = mixer.labels_getter
+    reason = None if getter is None else f"labels_getter is Python code ({name_of(getter)})"
+    return BatchTransform(function, mixer, reason)
 
 
 def check_native(reasons: list[str] | tuple[str, ...]) -> None:

@@ -32,6 +32,8 @@ class FetchSpec:
     worker_init_fn: Callable[[int], None] | None
     optimize: bool
     augmentation: str
+    batch_transform: Callable[[Batch], Batch] | None
+    channels_last: bool
 
 
 @dataclass(frozen=True)

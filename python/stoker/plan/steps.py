@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from stoker._util.types import Batch
 from stoker.collate.pad import PadCollate
 from stoker.collate.rules import Rules
+from stoker.transforms.mixer import Mixer
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,17 @@ class Collate:
     def is_by_field(self) -> bool:
         """Whether each field is collated on its own, so that native ones need no Python."""
         return self.batched and self.function is None
+
+
+@dataclass(frozen=True)
+class BatchTransform:
+    """The loader's `batch_transform`, which runs wherever the batch was collated."""
+
+    function: Callable[[Batch], Batch]
+    # What the core runs in the function's place, if it can.
+    mixer: Mixer | None
+    # Why Python code of the user's runs, if any does.
+    reason: str | None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from collections.abc import Generator, Iterator
 import torch
 
 from stoker._util.checks import integer_at_least
-from stoker._util.types import Batch
+from stoker._util.types import Batch, SampleFunction
 from stoker.datasets.base import is_iterable
 from stoker.diagnostics.comparison import Comparison, begins_with, compare_epochs
 from stoker.diagnostics.differences import fingerprint
@@ -77,6 +77,8 @@ def _cause(loader: TorchLoader, options: dict[str, object], expected: list[bytes
         return f'{_OWN_STREAM}. With augmentation="torch" this batch equals torch\'s'
     clone = _empty_loader(exact)
     vars(clone).update(torch_attributes(loader))
+    if (transform := clone.explain().batch_transform) and transform.mixer:
+        return f"{_OWN_STREAM}, and so do the MixUp and CutMix of stoker"
     # The first sample may be a bad one.
     with contextlib.suppress(OSError, ValueError, IndexError):
         for field in native_fields(clone.explain().tree):
@@ -110,8 +112,15 @@ def _epoch(loader: TorchLoader, options: dict[str, object] | None) -> Iterator[I
             persistent_workers=False,
             in_order=True,
         )
+        if not options and callable(transform := options_of(loader).get("batch_transform")):
+            clone.collate_fn = functools.partial(_in_turn, loader.collate_fn, transform)
         with contextlib.closing(_batches(clone)) as batches:
             yield batches
+
+
+def _in_turn(collate: SampleFunction, transform: SampleFunction, samples: Batch) -> Batch:
+    """What stands for `batch_transform` in torch's loader."""
+    return transform(collate(samples))
 
 
 def _empty_loader(options: dict[str, object]) -> DataLoader[Batch]:

@@ -16,7 +16,7 @@ from stoker.columns.context import ReadContext
 from stoker.loader.base import LoaderBase
 from stoker.loader.options import check_options, read_settings
 from stoker.plan.plan import Plan
-from stoker.plan.planner import check_native, collate_step
+from stoker.plan.planner import batch_transform_step, check_native, collate_step
 from stoker.plan.settings import Settings
 from stoker.plan.tree import PythonField
 from stoker.samplers.generator import AnyGenerator, Generator
@@ -53,8 +53,13 @@ class DataLoader(_TorchLayout[T_co], LoaderBase, data.DataLoader[T_co]):
         augmentation: `"stoker"` lets torchvision's random transforms in a native dataset draw from
             a stream of stoker's own. With `"torch"` they make torch's very draws. That is the
             default after `install(everywhere=True)`.
+        batch_transform: Gets each collated batch, in the workers if there are any, and returns the
+            batch to deliver. `MixUp`, `CutMix` and a `RandomChoice` of them run in the core.
+        channels_last: Whether batches of pictures have the shape N x C x H x W with the strides of
+            N x H x W x C, as convolutions on a GPU prefer.
 
     Raises:
+        TypeError: `batch_transform` cannot be called.
         ValueError: An argument is out of range, or excludes another.
 
     Example:
@@ -90,6 +95,8 @@ class DataLoader(_TorchLayout[T_co], LoaderBase, data.DataLoader[T_co]):
         cache: int | str | None = None,
         optimize: bool = True,
         augmentation: str = "stoker",
+        batch_transform: Callable[[Batch], Batch] | None = None,
+        channels_last: bool = False,
     ) -> None:
         for each in (sampler, batch_sampler, getattr(batch_sampler, "sampler", None)):
             samplers.adopt(each)
@@ -124,6 +131,8 @@ class DataLoader(_TorchLayout[T_co], LoaderBase, data.DataLoader[T_co]):
         self.cache = cache
         self.optimize = optimize
         self.augmentation = augmentation
+        self.batch_transform = batch_transform
+        self.channels_last = channels_last
         check_options(self)
         self._driver = self._new_driver()
 
@@ -136,8 +145,10 @@ class DataLoader(_TorchLayout[T_co], LoaderBase, data.DataLoader[T_co]):
         if reason := self._why_torch_iterates():
             if self.worker_mode == "native":
                 check_native([reason])
+            if self.batch_transform is not None:
+                raise ValueError(f"batch_transform cannot run: {reason}. Call it in a collate_fn")
             has_options = self.worker_mode == "thread" or self.on_error != "raise" or self.cache
-            if private.MISSING or has_options:
+            if private.MISSING or has_options or self.channels_last:
                 warn(f"{reason}. stoker's own options have no effect")
 
     def explain(self) -> Plan:
@@ -160,7 +171,9 @@ class DataLoader(_TorchLayout[T_co], LoaderBase, data.DataLoader[T_co]):
     def _prepare_epoch(self) -> Settings:
         settings, pins = self._settings(), pinning.can_pin(self, warns=True)
         # The user's code never gets a pinned buffer: torch could not track a copy from its views.
-        fills_pinned = pins and collate_step(settings.spec).is_by_field
+        transform = batch_transform_step(settings.spec)
+        runs_python = transform is not None and transform.reason is not None
+        fills_pinned = pins and collate_step(settings.spec).is_by_field and not runs_python
         self._driver.make_engine = pinning.engine_maker(fills_pinned)
         return self._with_pinning(settings, pins)
 
@@ -170,7 +183,7 @@ class DataLoader(_TorchLayout[T_co], LoaderBase, data.DataLoader[T_co]):
 
     def _settings(self) -> Settings:
         wrap = pinning.to_lent_tensor if self.pin_memory else to_tensor
-        rules = TensorRules(wrap, keeps_bfloat16=self.collate_fn is data.default_collate)
+        rules = TensorRules(wrap)
         collate = None if overrides_basic_types() else data.default_collate
         settings = read_settings(self, rules, (collate, data.default_convert))
         spec = dataclasses.replace(settings.spec, dataset=streams.for_stoker(self.dataset))

@@ -41,6 +41,7 @@ from stoker.transforms.geometry import (
     RandomVerticalFlip,
     Resize,
 )
+from stoker.transforms.mixing import CutMix, MixUp
 from stoker.transforms.policies import AutoAugmentPolicy
 from stoker.transforms.warps import RandomAffine, RandomPerspective, RandomRotation
 
@@ -52,10 +53,12 @@ __all__ = [
     "ColorJitter",
     "Compose",
     "ConvertImageDtype",
+    "CutMix",
     "GaussianBlur",
     "Grayscale",
     "InterpolationMode",
     "Lambda",
+    "MixUp",
     "Normalize",
     "PILToTensor",
     "Pad",

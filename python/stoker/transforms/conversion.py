@@ -12,7 +12,13 @@ from stoker._util.types import Sample
 from stoker.transforms.arguments import Dtype, dtype_name
 from stoker.transforms.arrays import values
 from stoker.transforms.base import Transform
-from stoker.transforms.descriptions import Described, Description, Input, per_channel
+from stoker.transforms.descriptions import (
+    Described,
+    Description,
+    Input,
+    NotNativeError,
+    per_channel,
+)
 from stoker.transforms.forms import PICTURE, Form, converted_form
 
 if TYPE_CHECKING:
@@ -147,13 +153,22 @@ class _Cast(_OnValues):
     def _steps(self) -> list[Description]:
         return [("cast", dtype_name(self.dtype), self._scaling())]
 
+    def _describe(self, given: Input) -> Described:
+        if dtype_name(self.dtype) == "bfloat16" and not given.form.is_tensor:
+            raise NotNativeError("needs a tensor, since NumPy has no bfloat16")
+        return super()._describe(given)
+
     def _on_tensor(self, tensor: "Tensor") -> "Tensor":
         from stoker.transforms.tensors import through_numpy
 
         name = dtype_name(self.dtype)
-        carrier = "float32" if name == "bfloat16" else name
-        cast = functools.partial(values.cast, name=carrier, scaling=self._scaling())
-        return through_numpy(cast, tensor, name)
+        if name != "bfloat16":
+            cast = functools.partial(values.cast, name=name, scaling=self._scaling())
+            return through_numpy(cast, tensor, name)
+        if tensor.is_floating_point() or self._scaling() == "none":
+            return tensor.bfloat16()
+        white, rounded = values.white(tensor.numpy().dtype), tensor.bfloat16()
+        return rounded / white if self._scaling() == "divide" else rounded * (1 / white)
 
     def _on_array(self, array: AnyArray) -> AnyArray:
         return values.cast(array, dtype_name(self.dtype), self._scaling())
@@ -163,7 +178,7 @@ class ToDtype(_Cast):
     """Converts an array or tensor to another dtype. PIL images pass through, as in torchvision.
 
     Args:
-        dtype: A dtype of NumPy or torch.
+        dtype: A dtype of NumPy or torch. `torch.bfloat16` needs tensors, as under `stoker.torch`.
         scale: Whether white stays white, so that 255 becomes 1.0.
 
     Raises:
@@ -234,6 +249,22 @@ class Normalize(_OnValues):
         self.mean = mean
         self.std = std
         self.inplace = inplace
+
+    def _on_tensor(self, tensor: "Tensor") -> "Tensor":
+        if dtype_name(tensor.dtype) != "bfloat16":
+            return super()._on_tensor(tensor)
+        import torch
+
+        from stoker.transforms.tensors import through_numpy
+
+        # torch rounds the mean, the std and the difference to bfloat16, and not only the result.
+        mean, std = (
+            torch.as_tensor(each, dtype=torch.bfloat16).float().numpy()
+            for each in (self.mean, self.std)
+        )
+        centre = functools.partial(values.normalize, mean=mean, std=1)
+        scale = functools.partial(values.normalize, mean=0, std=std)
+        return through_numpy(scale, through_numpy(centre, tensor))
 
     def _on_array(self, array: AnyArray) -> AnyArray:
         return values.normalize(array, self.mean, self.std)

@@ -124,7 +124,7 @@ def lower_steps(
     count = len(groups)
     if refusal is not None:
         count, cause = refusal[0], f"is not native here: {refusal[1]}"
-    if not draws and pipeline.is_random:
+    if pipeline.is_random and not (draws and _draws_before_bfloat16(groups)):
         count = next(number for number, group in enumerate(groups) if _core.is_random(group))
         pipeline, cause = leading(mode, groups[:count])[0], "makes its own random draws"
     if cause is None:
@@ -132,6 +132,14 @@ def lower_steps(
     reason = f"step {count + 1}, {recognition.article_and_name(steps[count])}, {cause}"
     rest = Rest(tuple(steps[count:]), tensors, forms[count] is ARRAY)
     return Lowered(pipeline, forms[count], pipeline.is_random, rest, reason)
+
+
+def _draws_before_bfloat16(groups: Sequence[list[Description]]) -> bool:
+    """If not, the draws stay in Python, where earlier releases made them for such a recipe."""
+    for number, group in enumerate(groups):
+        if any(step[0] == "cast" and step[1] == "bfloat16" for step in group):
+            return any(map(_core.is_random, groups[:number]))
+    return True
 
 
 def run_steps(steps: Sequence[Step], sample: Sample) -> Sample:

@@ -2,11 +2,12 @@
 
 mod values;
 
-use numpy::{PyArray1, PyReadonlyArray1};
+use numpy::{PyArray1, PyArrayDescr, PyReadonlyArray1};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use super::gil::detached;
+use super::ndarray::numpy_dtype;
 use crate::error::{Error, Result, contain_panic};
 use crate::image::transform::{Pipeline, Sink, Step, Steps, record};
 use crate::image::{Mode, Size, View};
@@ -82,13 +83,13 @@ impl PyPipeline {
                 .run(&mut source, &mut Stream::keyed(&[seed]), &mut sample)
         })?;
         PyArray1::from_vec(py, sample.bytes)
-            .call_method1("view", (self.dtype(),))?
+            .call_method1("view", (self.dtype(py)?,))?
             .call_method1("reshape", (sample.shape,))
     }
 
     #[getter]
-    fn dtype(&self) -> &'static str {
-        self.0.dtype().name()
+    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArrayDescr>> {
+        numpy_dtype(py, self.0.dtype())
     }
 
     #[getter]

@@ -54,6 +54,7 @@ pub use picture::check_size;
 pub use pillow::Pillow;
 pub use pipeline::{Pipeline, Sink};
 pub use recording::record;
+pub use simd::vectorised;
 pub use steps::{Step, Steps};
 pub use tone::Dtype;
 pub use value::{FromValue, Value};

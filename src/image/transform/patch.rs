@@ -51,17 +51,23 @@ impl Patch {
         width * height > 0
     }
 
-    /// Writes over a CHW tensor of `size`.
-    pub fn write(&self, conversion: &Conversion, size: Size, tensor: &mut [u8]) {
+    /// Writes over a tensor of `size`, with the same values whether it is CHW or `interleaved`.
+    pub fn write(&self, conversion: &Conversion, size: Size, interleaved: bool, tensor: &mut [u8]) {
         match conversion.dtype.size() {
-            1 => self.write_items::<1>(conversion, size, tensor),
-            2 => self.write_items::<2>(conversion, size, tensor),
-            4 => self.write_items::<4>(conversion, size, tensor),
-            _ => self.write_items::<8>(conversion, size, tensor),
+            1 => self.write_items::<1>(conversion, size, interleaved, tensor),
+            2 => self.write_items::<2>(conversion, size, interleaved, tensor),
+            4 => self.write_items::<4>(conversion, size, interleaved, tensor),
+            _ => self.write_items::<8>(conversion, size, interleaved, tensor),
         }
     }
 
-    fn write_items<const N: usize>(&self, conversion: &Conversion, size: Size, tensor: &mut [u8]) {
+    fn write_items<const N: usize>(
+        &self,
+        conversion: &Conversion,
+        size: Size,
+        interleaved: bool,
+        tensor: &mut [u8],
+    ) {
         let Rect {
             x,
             y,
@@ -70,18 +76,34 @@ impl Patch {
         } = self.part;
         let later = &conversion.tones[self.tones..];
         let mut noise = Noise::new(&self.paint);
-        let planes = tensor.as_chunks_mut::<N>().0.chunks_exact_mut(size.area());
-        for (channel, plane) in planes.enumerate() {
+        let items = tensor.as_chunks_mut::<N>().0;
+        let channels = items.len() / size.area();
+        // The distances from one channel of a pixel to the next, and from one pixel to the next.
+        let (channel_step, step) = if interleaved {
+            (1, channels)
+        } else {
+            (size.area(), 1)
+        };
+        for channel in 0..channels {
             let item = |value: f64| -> [u8; N] {
                 let value = tone::apply(later, self.dtype, channel, self.dtype.round(value));
                 let bytes = conversion.dtype.encode(value);
                 std::array::from_fn(|at| bytes[at])
             };
-            for row in plane.chunks_exact_mut(size.width).skip(y).take(height) {
-                let row = &mut row[x..x + width];
+            for row in y..y + height {
+                let first = channel * channel_step + (row * size.width + x) * step;
+                let row = &mut items[first..=first + (width - 1) * step];
                 match &self.paint {
-                    Paint::Solid(values) => row.fill(item(of_channel(values, channel))),
-                    Paint::Noise(_) => row.fill_with(|| item(noise.next())),
+                    Paint::Solid(values) if step == 1 => {
+                        row.fill(item(of_channel(values, channel)));
+                    }
+                    Paint::Solid(values) => {
+                        let solid = item(of_channel(values, channel));
+                        row.iter_mut().step_by(step).for_each(|out| *out = solid);
+                    }
+                    Paint::Noise(_) => {
+                        (row.iter_mut().step_by(step)).for_each(|out| *out = item(noise.next()));
+                    }
                 }
             }
         }

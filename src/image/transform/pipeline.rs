@@ -19,6 +19,11 @@ use crate::sample::Stream;
 pub trait Sink {
     /// The sample's place, aligned for its dtype and holding stale bytes. Called once.
     fn slot(&mut self, shape: &[usize]) -> Result<&mut [u8]>;
+
+    /// As `slot`, for a tensor of shape C x H x W. With `true`, its bytes are to lie as H x W x C.
+    fn tensor_slot(&mut self, shape: &[usize]) -> Result<(&mut [u8], bool)> {
+        Ok((self.slot(shape)?, false))
+    }
 }
 
 #[derive(Clone)]
@@ -81,11 +86,16 @@ impl Pipeline {
         self.steps.draw(&mut canvas, random)?;
         let (view, flips, patches) = canvas.finish()?;
         let (shape, rank) = self.shape(view.size);
-        let slot = sink.slot(&shape[..rank])?;
-        if self.output.toned || (self.output.tensor && !self.output.interleaved) {
-            self.conversion.write(view, flips, slot);
+        let (slot, interleaved) = if self.output.tensor && !self.output.interleaved {
+            sink.tensor_slot(&shape)?
+        } else {
+            (sink.slot(&shape[..rank])?, self.output.interleaved)
+        };
+        // Only a tensor has tables, through which mirroring is quicker too.
+        if self.output.toned || (self.output.tensor && (!interleaved || flips.horizontal)) {
+            self.conversion.write(view, flips, interleaved, slot);
             for patch in patches {
-                patch.write(&self.conversion, view.size, slot);
+                patch.write(&self.conversion, view.size, interleaved, slot);
             }
         } else {
             copy_rows(view, flips, slot);

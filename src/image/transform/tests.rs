@@ -142,10 +142,10 @@ fn for_cases(check: impl Fn(&Pipeline, View, u64)) {
         let mut steps: Vec<_> = (0..3).map(|_| any_step(random)).collect();
         let ending = [
             value!([(["to_tensor", "to_tensor_interleaved"][random.below(2)])]),
-            value!(["cast", "float32", "divide"]),
+            value!(["cast", (["float32", "bfloat16"][random.below(2)]), "divide"]),
             value!(["normalize", [(random.unit())], [(0.1 + random.unit())]]),
             value!(["RandomErasing", {p: 0.5, scale: [0.1, 1.0], log_ratio: [(-0.3), 0.3]}]),
-            value!(["cast", "float16", "none"]),
+            value!(["cast", (["float16", "bfloat16"][random.below(2)]), "none"]),
         ];
         steps.extend_from_slice(&ending[..random.below(6)]);
         let pipeline = pipeline_of(mode, &steps);

@@ -1,7 +1,7 @@
 //! Changes to each value on its own, rounded at the same points as in torch.
 
 use crate::image::Mode;
-use crate::runtime::nearest_half;
+use crate::runtime::{nearest_bfloat, nearest_half};
 
 named_enum! {
     Dtype {
@@ -9,6 +9,7 @@ named_enum! {
         U16 = "uint16",
         I16 = "int16",
         F16 = "float16",
+        Bf16 = "bfloat16",
         F32 = "float32",
         F64 = "float64",
     }
@@ -41,14 +42,14 @@ impl Dtype {
     pub fn size(self) -> usize {
         match self {
             Self::U8 => 1,
-            Self::U16 | Self::I16 | Self::F16 => 2,
+            Self::U16 | Self::I16 | Self::F16 | Self::Bf16 => 2,
             Self::F32 => 4,
             Self::F64 => 8,
         }
     }
 
     pub(super) fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::F32 | Self::F64)
+        matches!(self, Self::F16 | Self::Bf16 | Self::F32 | Self::F64)
     }
 
     pub(super) fn casts_to(self, other: Self, scaling: Scaling) -> bool {
@@ -73,6 +74,8 @@ impl Dtype {
             Self::U16 => f64::from(value as i64 as u16),
             Self::I16 => f64::from(value as i64 as i16),
             Self::F16 => nearest_half(value).to_f64(),
+            // torch has no direct way from double precision either.
+            Self::Bf16 => nearest_bfloat(value as f32).into(),
             Self::F32 => f64::from(value as f32),
             Self::F64 => value,
         }
@@ -97,6 +100,10 @@ impl Dtype {
                 bytes[..2].copy_from_slice(&(value as i32 as u16).to_ne_bytes());
             }
             Self::F16 => bytes[..2].copy_from_slice(&nearest_half(value).to_ne_bytes()),
+            Self::Bf16 => {
+                let bits = nearest_bfloat(value as f32).to_bits() >> 16;
+                bytes[..2].copy_from_slice(&(bits as u16).to_ne_bytes());
+            }
             Self::F32 => bytes[..4].copy_from_slice(&(value as f32).to_ne_bytes()),
             Self::F64 => bytes = value.to_ne_bytes(),
         }

@@ -13,6 +13,7 @@ from torch.utils import data
 from stoker import _core
 from stoker._util.tensors import is_plain, to_bits, to_tensor
 from stoker.adapters.torch.private import STOCK_COLLATE_FN_MAP, collate_fn_map
+from stoker.collate.channels_last import are_pictures, stack_pictures
 from stoker.collate.context import current_engine
 from stoker.collate.rules import RULES, Rules
 from stoker.collate.structure import Path, field_name, mismatch
@@ -51,17 +52,12 @@ class TensorRules(Rules):
 
     Args:
         wrap: Turns a finished array into a tensor.
-        keeps_bfloat16: Whether the core stacks bfloat16 columns. If not, they are collated sample
-            by sample, as padding needs.
     """
 
     tensors = True
 
-    def __init__(
-        self, wrap: Callable[[NDArray[Any]], Any] = to_tensor, keeps_bfloat16: bool = True
-    ) -> None:
+    def __init__(self, wrap: Callable[[NDArray[Any]], Any] = to_tensor) -> None:
         self.wrap = wrap
-        self._keeps_bfloat16 = keeps_bfloat16
 
     def collate(self, samples: Sequence[Any], path: Path = ()) -> Any:
         # Asked each time, since a worker may register types of its own.
@@ -91,9 +87,6 @@ class TensorRules(Rules):
             return sample
         return super().convert(sample, path)
 
-    def stacks(self, form: str, dtype: np.dtype[Any]) -> bool:
-        return self._keeps_bfloat16 if form == "bfloat16" else super().stacks(form, dtype)
-
     def _stack_tensors(self, samples: Sequence[Any], path: Path) -> Any:
         if type(samples[0]) is not torch.Tensor:
             samples = [sample.as_subclass(torch.Tensor) for sample in samples]
@@ -109,6 +102,8 @@ class TensorRules(Rules):
             raise
 
     def _join(self, samples: Sequence[torch.Tensor], path: Path) -> Any:
+        if self.channels_last and are_pictures(pictures := list(map(to_bits, samples))):
+            return self.finish(stack_pictures(pictures))
         arrays = [to_bits(sample.contiguous()) for sample in samples]
         return self.finish(_core.join_arrays(arrays, None, field_name(path), current_engine()))
 

@@ -25,8 +25,7 @@ class _TensorRows(Column):
 
     def _native_field(self, context: ReadContext) -> NativeField:
         rows = Array([self._part], to_bits(self._part.tensor).dtype)._native_field(context)
-        form = "bfloat16" if self._part.tensor.dtype is torch.bfloat16 else "tensor"
-        return NativeField(rows.column, rows.dtype, rows.ndim, rows.label, form, to_tensor)
+        return NativeField(rows.column, rows.dtype, rows.ndim, rows.label, "tensor", to_tensor)
 
 
 DESCRIBERS.add(_TensorRows, torch.Tensor)

@@ -19,6 +19,7 @@ from torchvision.transforms import InterpolationMode
 
 from stoker import transforms as T
 from stoker._util.patching import Namespace, mentioned_names
+from stoker._util.tensors import to_tensor
 from stoker.transforms.arguments import filter_name
 from stoker.transforms.base import HOLDS_PIXELS, Transform
 from stoker.transforms.descriptions import Described, Input, NotNativeError, per_channel
@@ -29,7 +30,7 @@ V = TypeVar("V")
 # One of torchvision's transforms. They share no base class, and the package has no type hints.
 Theirs = Any
 
-TV_IMAGE = Form(lambda array: torch.from_numpy(array).as_subclass(tv_tensors.Image), is_tensor=True)
+TV_IMAGE = Form(lambda array: to_tensor(array).as_subclass(tv_tensors.Image), is_tensor=True)
 _TYPES = {PICTURE: Image.Image, TENSOR: torch.Tensor, TV_IMAGE: tv_tensors.Image}
 
 _CONTAINERS = (T.Compose, T.RandomApply, T.RandomChoice, T.RandomOrder)
@@ -192,6 +193,7 @@ def _describe_classification(preset: Theirs, given: Input) -> Described:
 
 #: The classes that stoker lacks.
 _OTHERS: dict[str, Callable[[Theirs, Input], Described]] = {
+    **dict.fromkeys(("CutMix", "MixUp"), lambda _, given: T.MixUp()._describe(given)),
     "Identity": lambda _, given: ([], given.form),
     "ImageClassification": _describe_classification,
     "ToPureTensor": lambda _, given: ([], given.form.plain),

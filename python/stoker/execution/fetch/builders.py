@@ -60,7 +60,7 @@ class CompiledPlan:
         self, node: Node, path: Path, container: Callable[[list[Sample]], Sequence[Sample]]
     ) -> BatchBuilder:
         """Collation goes field by field, so only the fields with Python in them need samples."""
-        if isinstance(node, NativeField) and self._rules.stacks(node.form, node.dtype):
+        if isinstance(node, NativeField) and self._rules.stacks(node.dtype):
             return self._stack_builder(node, path)
         if not isinstance(node, Record) or (node.interleaved and len(python_reasons(node)) > 1):
             return self._collating_builder(node, path, container)
@@ -79,7 +79,7 @@ class CompiledPlan:
         rule = padder and padder.rule(path, field.dtype, field.ndim)
         self.fields.append((field.column, field.dtype, rule or True, field_name(path)))
         if padder and rule:
-            return lambda outputs, indices: padder.finish(next(outputs), finish)
+            return lambda outputs, indices: padder.finish(next(outputs), finish, path)
         return lambda outputs, indices: finish(next(outputs))
 
     def _collating_builder(

@@ -36,12 +36,12 @@ def _plain_fetcher(
 ) -> Fetcher:
     if is_iterable(spec.dataset):
         if start is None:
-            return StreamFetcher(spec, plan, engine)
-        return StatefulStreamFetcher(spec, plan, engine, start)
+            return StreamFetcher(spec, plan, engine, key)
+        return StatefulStreamFetcher(spec, plan, engine, key, start)
     # The edits that a thread would see are the loop's, which must not show in this epoch.
     follows_edits = plan.worker_mode != "thread"
     fetcher = (
-        MapFetcher(spec, plan, engine)
+        MapFetcher(spec, plan, engine, key)
         if plan.layout is None
         else NativeFetcher(spec, plan, engine, key, follows_edits=follows_edits)
     )

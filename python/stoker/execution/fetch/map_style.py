@@ -20,8 +20,10 @@ _TIMED_SAMPLE_SECONDS = 20e-6
 
 
 class MapFetcher(BaseFetcher):
-    def __init__(self, spec: FetchSpec, plan: Plan, engine: _core.Engine) -> None:
-        super().__init__(spec, plan, engine)
+    def __init__(
+        self, spec: FetchSpec, plan: Plan, engine: _core.Engine, key: tuple[int, int]
+    ) -> None:
+        super().__init__(spec, plan, engine, key)
         self._times_each = True
 
     def fetch(self, task: Task) -> FetchResult:
@@ -34,7 +36,7 @@ class MapFetcher(BaseFetcher):
         self._times_each = perf_counter() - started > _TIMED_SAMPLE_SECONDS * len(indices)
         if bad and not size:
             return FetchResult(None, None, bad)
-        return FetchResult(self._collate(samples, started), size, bad)
+        return FetchResult(self._collate(samples, started, task.position), size, bad)
 
     def _samples(self, indices: list[Index], bad: list[BadSample]) -> tuple[Batch, int]:
         """The samples and their number, since `__getitems__` may return a batch of any type."""

@@ -10,8 +10,8 @@ from stoker import _core
 from stoker._util.types import Index, Sample
 from stoker.collate import context
 from stoker.execution.fetch.bad_data import bad_sample, replace_missing, try_sample
-from stoker.execution.fetch.base import collate_function
 from stoker.execution.fetch.builders import CompiledPlan, Output
+from stoker.execution.fetch.core_steps import core_steps
 from stoker.execution.fetch.map_style import MapFetcher
 from stoker.execution.fetch.result import BadSample, FetchResult, Timings
 from stoker.plan.plan import Plan
@@ -47,8 +47,8 @@ class NativeFetcher(MapFetcher):
 
         With `follows_edits`, each batch comes from the dataset as it is then.
         """
-        super().__init__(spec, plan, engine)
-        self._key, self._depth, self._follows_edits = key, depth, follows_edits
+        super().__init__(spec, plan, engine, key)
+        self._depth, self._follows_edits = depth, follows_edits
         self._uses_threads = engine.threads > 1
         self._compile(plan)
 
@@ -95,18 +95,21 @@ class NativeFetcher(MapFetcher):
         if not size:
             return FetchResult(None, None, bad)
         if not compiled.visits_samples:
-            return tuple.__new__(FetchResult, (compiled.assemble(outputs), size, bad, None))
+            batch = compiled.assemble(outputs)
+            if not self._core_finishes:
+                batch = self._transform(batch, task.position)
+            return tuple.__new__(FetchResult, (batch, size, bad, None))
         started = perf_counter()
         if not bad and type(task.indices) is list and self._spec.batched:
             # A Python field gets the sampler's own objects, which may be NumPy's or torch's.
             indices = task.indices
         if self._skips_python_errors:
             samples = self._good_samples(outputs, indices, task.position, bad)
-            batch = self._collate(samples, started) if samples else None
+            batch = self._collate(samples, started, task.position) if samples else None
             return FetchResult(batch, len(samples) or None, bad)
         if compiled.build_batch is None:
             samples = compiled.build_samples(iter(outputs), indices)
-            return FetchResult(self._collate(samples, started), size, bad)
+            return FetchResult(self._collate(samples, started, task.position), size, bad)
         token = context.current.set(self._context)
         try:
             batch = compiled.build_batch(iter(outputs), indices)
@@ -115,7 +118,7 @@ class NativeFetcher(MapFetcher):
             self._times.stages["python"] += perf_counter() - started
         if compiled.padder is not None:
             compiled.padder.check_field_names()
-        return FetchResult(batch, size, bad)
+        return FetchResult(self._transform(batch, task.position), size, bad)
 
     def take_times(self) -> Timings:
         times = super().take_times()
@@ -127,7 +130,8 @@ class NativeFetcher(MapFetcher):
         return times
 
     def _compile(self, plan: Plan) -> None:
-        self.plan, self._collate_function = plan, collate_function(plan.collate)
+        self.plan = plan
+        self._adopt_steps(plan)
         checks = [field.is_stale for field in native_fields(plan.tree) if field.is_stale]
         self._row_checks = checks if self._follows_edits else []
         guards = plan.context.guards
@@ -139,12 +143,19 @@ class NativeFetcher(MapFetcher):
         self._compiled = compiled = CompiledPlan(plan, needs_samples=self._skips_python_errors)
         if compiled.padder is not None and not compiled.visits_samples:
             compiled.padder.check_field_names()
+        self._core_steps, self._core_finishes = core_steps(plan, compiled)
         self.queue = self._new_queue()
 
     def _new_queue(self) -> _core.Queue:
         compiled, on_error = self._compiled, self._spec.on_error
         return _core.Queue(
-            compiled.fields, self._engine, on_error, self._key, self._depth, compiled.visits_samples
+            compiled.fields,
+            self._engine,
+            on_error,
+            self._key,
+            self._depth,
+            compiled.visits_samples,
+            self._core_steps,
         )
 
     def _core_indices(self, task: Task) -> Index:

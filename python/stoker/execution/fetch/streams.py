@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from time import perf_counter
 
 from stoker import _core
-from stoker._util.types import Sample
+from stoker._util.types import Batch, Sample
+from stoker._util.worker_info import get_worker_info
 from stoker.execution.fetch.base import BaseFetcher
 from stoker.execution.fetch.dataset_state import (
     WorkerProgress,
@@ -24,11 +25,16 @@ from stoker.plan.tasks import Task
 class StreamFetcher(BaseFetcher):
     """Cuts one pass over an iterable dataset into batches."""
 
-    def __init__(self, spec: FetchSpec, plan: Plan, engine: _core.Engine) -> None:
-        super().__init__(spec, plan, engine)
+    def __init__(
+        self, spec: FetchSpec, plan: Plan, engine: _core.Engine, key: tuple[int, int]
+    ) -> None:
+        super().__init__(spec, plan, engine, key)
         self._dataset: Iterable[Sample] = spec.dataset
         self._wanted = spec.batch_size or 1
         self._ended = False
+        self._samples_read = 0
+        worker = get_worker_info() if plan.worker_mode != "inline" else None
+        self._turn, self._workers = (worker.id, worker.num_workers) if worker else (0, 1)
         self._stream = self._open()
 
     def fetch(self, task: Task) -> FetchResult:
@@ -36,7 +42,13 @@ class StreamFetcher(BaseFetcher):
         samples = self._read_batch()
         if not samples:
             raise StopIteration
-        return FetchResult(self._collate(samples, started), len(samples))
+        return FetchResult(self._batch_of(samples, started), len(samples))
+
+    def _batch_of(self, samples: list[Sample], started: float) -> Batch:
+        # Workers take turns, so a batch has the position that it would have without them.
+        position = self._samples_read * self._workers + self._turn * self._wanted
+        self._samples_read += len(samples)
+        return self._collate(samples, started, position)
 
     def _open(self) -> Iterator[Sample]:
         return iter(self._dataset)
@@ -52,14 +64,19 @@ class StatefulStreamFetcher(StreamFetcher):
     """Starts from a saved position, and reports the position after each batch."""
 
     def __init__(
-        self, spec: FetchSpec, plan: Plan, engine: _core.Engine, start: WorkerStart
+        self,
+        spec: FetchSpec,
+        plan: Plan,
+        engine: _core.Engine,
+        key: tuple[int, int],
+        start: WorkerStart,
     ) -> None:
         self._progress, self._snapshot_interval = start
         self._until_snapshot = 0
         self._to_skip = 0
         self._may_reopen = has_state(spec.dataset) and not self._progress.samples
-        super().__init__(spec, plan, engine)
-        self._ended = self._progress.ended
+        super().__init__(spec, plan, engine, key)
+        self._ended, self._samples_read = self._progress.ended, self._progress.samples
 
     def fetch(self, task: Task) -> FetchResult:
         if self._ended:
@@ -79,7 +96,7 @@ class StatefulStreamFetcher(StreamFetcher):
             raise StopIteration
         self._advance(len(samples), takes_snapshot=self._ended or not until_snapshot)
         # A result without a batch brings the dataset's final state to the loader.
-        batch = self._collate(samples, started) if samples else None
+        batch = self._batch_of(samples, started) if samples else None
         self._until_snapshot = (until_snapshot or self._snapshot_interval) - 1
         return FetchResult(batch, len(samples) or None, progress=self._progress)
 

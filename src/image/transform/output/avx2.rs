@@ -13,6 +13,7 @@ use super::super::picture::Flips;
 use super::super::simd::has_avx2;
 use super::super::tone::{Dtype, Scaling, Tone, of_channel};
 use crate::image::View;
+use crate::runtime::nearest_bfloat;
 
 /// Outputs of this many bytes bypass the cache: a batch of them would not stay there anyway.
 const STREAMED_BYTES: usize = 128 << 10;
@@ -20,7 +21,18 @@ const STREAMED_BYTES: usize = 128 << 10;
 const BYTES: u8 = 0;
 const HALVES: u8 = 1;
 const SINGLES: u8 = 2;
-const STREAMED_SINGLES: u8 = 3;
+/// bfloat16 that is worked out in single precision, and rounded at the end.
+const BFLOATS: u8 = 3;
+/// bfloat16 that is also rounded after scaling and after centring.
+const STEPWISE_BFLOATS: u8 = 4;
+
+const fn item_size(kind: u8) -> usize {
+    match kind {
+        BYTES => 1,
+        SINGLES => 4,
+        _ => 2,
+    }
+}
 
 /// `(value * scale - mean) * gain`, where each factor is a sum of two floats.
 #[derive(Clone, Copy)]
@@ -33,7 +45,7 @@ struct Line {
 #[derive(Clone)]
 pub struct Formula {
     lines: Vec<Line>,
-    dtype: Dtype,
+    kind: u8,
 }
 
 fn reciprocal(divisor: f32) -> [f32; 2] {
@@ -41,8 +53,25 @@ fn reciprocal(divisor: f32) -> [f32; 2] {
     [exact as f32, (exact - f64::from(exact as f32)) as f32]
 }
 
+fn between_steps(value: f32, kind: u8) -> f32 {
+    if kind == STEPWISE_BFLOATS {
+        nearest_bfloat(value)
+    } else {
+        value
+    }
+}
+
+/// Rounds to bfloat16, in the upper half of each lane. The lower half is left over.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn round_upper_halves(values: __m256) -> __m256i {
+    let bits = _mm256_castps_si256(values);
+    let odd = _mm256_and_si256(_mm256_srli_epi32::<16>(bits), _mm256_set1_epi32(1));
+    _mm256_add_epi32(_mm256_add_epi32(bits, _mm256_set1_epi32(0x7fff)), odd)
+}
+
 impl Line {
-    fn guess(tones: &[Tone], channel: usize) -> Self {
+    fn guess(tones: &[Tone], channel: usize, kind: u8) -> Self {
         let mut line = Self {
             scale: [1.0, 0.0],
             mean: 0.0,
@@ -58,16 +87,17 @@ impl Line {
         }
         for tone in tones {
             if let Tone::Normalize { mean, std } = tone {
-                line.mean = of_channel(mean, channel) as f32;
-                line.gain = reciprocal(of_channel(std, channel) as f32);
+                line.mean = between_steps(of_channel(mean, channel) as f32, kind);
+                line.gain = reciprocal(between_steps(of_channel(std, channel) as f32, kind));
             }
         }
         line
     }
 
-    fn at(self, value: f32) -> f32 {
+    fn at(self, value: f32, kind: u8) -> f32 {
         let times = |value: f32, [high, low]: [f32; 2]| value.mul_add(high, value * low);
-        times(times(value, self.scale) - self.mean, self.gain)
+        let scaled = between_steps(times(value, self.scale), kind);
+        times(between_steps(scaled - self.mean, kind), self.gain)
     }
 }
 
@@ -91,30 +121,48 @@ impl Lines {
 
     #[inline]
     #[target_feature(enable = "avx2,fma")]
-    fn at_each(&self, values: __m256i) -> __m256 {
+    fn at_each<const KIND: u8>(&self, values: __m256i) -> __m256 {
         let times = |values, [high, low]: [__m256; 2]| {
             _mm256_fmadd_ps(values, high, _mm256_mul_ps(values, low))
         };
-        let scaled = times(_mm256_cvtepi32_ps(values), self.scale);
-        times(_mm256_sub_ps(scaled, self.mean), self.gain)
+        let between_steps = |values| {
+            if KIND != STEPWISE_BFLOATS {
+                return values;
+            }
+            let upper = _mm256_set1_epi32(-1 << 16);
+            _mm256_castsi256_ps(_mm256_and_si256(round_upper_halves(values), upper))
+        };
+        let scaled = between_steps(times(_mm256_cvtepi32_ps(values), self.scale));
+        times(between_steps(_mm256_sub_ps(scaled, self.mean)), self.gain)
     }
 }
 
 impl Formula {
     /// A formula that gives exactly the contents of `tables`, if there is one.
     pub fn matching(tones: &[Tone], dtype: Dtype, tables: &[[[u8; 8]; 256]]) -> Option<Self> {
-        let lines: Vec<_> = (0..tables.len())
-            .map(|channel| Line::guess(tones, channel))
-            .collect();
-        let matches = |(line, table): (&Line, &[[u8; 8]; 256])| {
-            (0..=255u8).zip(table).all(|(value, item)| match dtype {
-                Dtype::U8 => item[0] == value,
-                Dtype::F16 | Dtype::F32 => *item == dtype.encode(line.at(value.into()).into()),
-                _ => false,
-            })
+        let kinds: &[u8] = match dtype {
+            Dtype::U8 => &[BYTES],
+            Dtype::F16 => &[HALVES],
+            Dtype::Bf16 => &[BFLOATS, STEPWISE_BFLOATS],
+            Dtype::F32 => &[SINGLES],
+            _ => &[],
         };
-        (!lines.is_empty() && lines.iter().zip(tables).all(matches))
-            .then_some(Self { lines, dtype })
+        kinds.iter().find_map(|&kind| {
+            let lines: Vec<_> = (0..tables.len())
+                .map(|channel| Line::guess(tones, channel, kind))
+                .collect();
+            let matches = |(line, table): (&Line, &[[u8; 8]; 256])| {
+                (0..=255u8).zip(table).all(|(value, item)| {
+                    if kind == BYTES {
+                        return item[0] == value;
+                    }
+                    let result = line.at(value.into(), kind);
+                    !result.is_nan() && *item == dtype.encode(result.into())
+                })
+            };
+            (!lines.is_empty() && lines.iter().zip(tables).all(matches))
+                .then_some(Self { lines, kind })
+        })
     }
 
     /// Writes the tensor and returns true, unless this code does not apply.
@@ -125,21 +173,25 @@ impl Formula {
         let streamed = out.len() >= STREAMED_BYTES
             && view.size.width.is_multiple_of(8)
             && out.as_ptr().addr().is_multiple_of(16);
+        let write = match (self.kind, streamed) {
+            (BYTES, _) => Self::write_as::<BYTES, false>,
+            (HALVES, false) => Self::write_as::<HALVES, false>,
+            (HALVES, true) => Self::write_as::<HALVES, true>,
+            (SINGLES, false) => Self::write_as::<SINGLES, false>,
+            (SINGLES, true) => Self::write_as::<SINGLES, true>,
+            (BFLOATS, false) => Self::write_as::<BFLOATS, false>,
+            (BFLOATS, true) => Self::write_as::<BFLOATS, true>,
+            (_, false) => Self::write_as::<STEPWISE_BFLOATS, false>,
+            (_, true) => Self::write_as::<STEPWISE_BFLOATS, true>,
+        };
         // SAFETY: the features are there, and the width and the alignment were checked.
-        unsafe {
-            match self.dtype {
-                Dtype::U8 => self.write_as::<BYTES>(view, flips, interleaved, out),
-                Dtype::F16 => self.write_as::<HALVES>(view, flips, interleaved, out),
-                _ if streamed => self.write_as::<STREAMED_SINGLES>(view, flips, interleaved, out),
-                _ => self.write_as::<SINGLES>(view, flips, interleaved, out),
-            }
-        }
+        unsafe { write(self, view, flips, interleaved, out) };
         true
     }
 
     /// # Safety
     /// As for `write_rows`, and the processor has the features.
-    unsafe fn write_as<const KIND: u8>(
+    unsafe fn write_as<const KIND: u8, const STREAMED: bool>(
         &self,
         view: View,
         flips: Flips,
@@ -150,13 +202,13 @@ impl Formula {
         // SAFETY: the caller's promise.
         unsafe {
             match (lines.len(), interleaved) {
-                (1, _) => write_rows::<KIND, true>(view, flips, 0, lines[0], out),
-                (3, true) => write_interleaved::<KIND, 3>(view, flips, lines, out),
-                (_, true) => write_interleaved::<KIND, 4>(view, flips, lines, out),
+                (1, _) => write_rows::<KIND, STREAMED, true>(view, flips, 0, lines[0], out),
+                (3, true) => write_interleaved::<KIND, STREAMED, 3>(view, flips, lines, out),
+                (_, true) => write_interleaved::<KIND, STREAMED, 4>(view, flips, lines, out),
                 (_, false) => {
-                    let planes = out.chunks_exact_mut(view.size.area() * self.dtype.size());
+                    let planes = out.chunks_exact_mut(view.size.area() * item_size(KIND));
                     for (channel, (out, &line)) in planes.zip(lines).enumerate() {
-                        write_rows::<KIND, false>(view, flips, channel, line, out);
+                        write_rows::<KIND, STREAMED, false>(view, flips, channel, line, out);
                     }
                 }
             }
@@ -165,42 +217,56 @@ impl Formula {
 }
 
 /// # Safety
-/// `out` has room for eight items, and for `STREAMED_SINGLES` is aligned to 16 bytes.
+/// `out` has room for eight items, and if `STREAMED` is aligned to 16 bytes.
 #[inline]
 #[target_feature(enable = "avx2,fma,f16c")]
-unsafe fn store<const KIND: u8>(values: __m256i, line: &Lines, out: *mut u8) {
+unsafe fn store<const KIND: u8, const STREAMED: bool>(values: __m256i, line: &Lines, out: *mut u8) {
+    let to_words = |lanes| {
+        _mm_packus_epi32(
+            _mm256_castsi256_si128(lanes),
+            _mm256_extracti128_si256::<1>(lanes),
+        )
+    };
     // SAFETY: the caller's promise.
     unsafe {
         match KIND {
             BYTES => {
-                let words = _mm_packus_epi32(
-                    _mm256_castsi256_si128(values),
-                    _mm256_extracti128_si256::<1>(values),
-                );
+                let words = to_words(values);
                 _mm_storel_epi64(out.cast(), _mm_packus_epi16(words, words));
             }
-            HALVES => _mm_storeu_si128(
-                out.cast(),
-                _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(line.at_each(values)),
-            ),
-            SINGLES => _mm256_storeu_ps(out.cast(), line.at_each(values)),
-            _ if out.addr().is_multiple_of(32) => {
-                _mm256_stream_ps(out.cast(), line.at_each(values));
+            SINGLES => {
+                let singles = line.at_each::<KIND>(values);
+                if !STREAMED {
+                    _mm256_storeu_ps(out.cast(), singles);
+                } else if out.addr().is_multiple_of(32) {
+                    _mm256_stream_ps(out.cast(), singles);
+                } else {
+                    _mm_stream_ps(out.cast(), _mm256_castps256_ps128(singles));
+                    _mm_stream_ps(out.add(16).cast(), _mm256_extractf128_ps::<1>(singles));
+                }
             }
             _ => {
-                let singles = line.at_each(values);
-                _mm_stream_ps(out.cast(), _mm256_castps256_ps128(singles));
-                _mm_stream_ps(out.add(16).cast(), _mm256_extractf128_ps::<1>(singles));
+                let singles = line.at_each::<KIND>(values);
+                let words = if KIND == HALVES {
+                    _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(singles)
+                } else {
+                    to_words(_mm256_srli_epi32::<16>(round_upper_halves(singles)))
+                };
+                if STREAMED {
+                    _mm_stream_si128(out.cast(), words);
+                } else {
+                    _mm_storeu_si128(out.cast(), words);
+                }
             }
         }
     }
 }
 
 /// # Safety
-/// The view is at least 8 pixels wide. For `STREAMED_SINGLES` its width is a multiple of 8, and
+/// The view is at least 8 pixels wide. If `STREAMED`, its width is a multiple of 8, and
 /// `out` is aligned to 16 bytes.
 #[target_feature(enable = "avx2,fma,f16c")]
-unsafe fn write_rows<const KIND: u8, const GRAY: bool>(
+unsafe fn write_rows<const KIND: u8, const STREAMED: bool, const GRAY: bool>(
     view: View,
     flips: Flips,
     channel: usize,
@@ -208,7 +274,7 @@ unsafe fn write_rows<const KIND: u8, const GRAY: bool>(
     out: &mut [u8],
 ) {
     let (width, channels) = (view.size.width, view.mode.pixel_bytes());
-    let (item_size, line) = (1 << KIND.min(SINGLES), &Lines::new([line; 8]));
+    let (item_size, line) = (item_size(KIND), &Lines::new([line; 8]));
     // Eight pixels are loaded as their first and their last 16 bytes, the flip choosing which goes
     // into which half of the vector. Gray pixels are all in both.
     let tail = (8 * channels).saturating_sub(16);
@@ -244,7 +310,7 @@ unsafe fn write_rows<const KIND: u8, const GRAY: bool>(
             } else {
                 _mm256_loadu2_m128i(pixels.add(halves[1]).cast(), pixels.add(halves[0]).cast())
             };
-            store::<KIND>(
+            store::<KIND, STREAMED>(
                 _mm256_shuffle_epi8(bytes, pick),
                 line,
                 out.add(x * item_size),
@@ -257,7 +323,7 @@ unsafe fn write_rows<const KIND: u8, const GRAY: bool>(
             block(width - 8);
         }
     }
-    if KIND == STREAMED_SINGLES {
+    if STREAMED {
         // Streamed stores must be complete before anything else touches that memory.
         _mm_sfence();
     }
@@ -266,13 +332,13 @@ unsafe fn write_rows<const KIND: u8, const GRAY: bool>(
 /// # Safety
 /// As for `write_rows`, and a pixel has `N` bytes, which is 3 or 4.
 #[target_feature(enable = "avx2,fma,f16c")]
-unsafe fn write_interleaved<const KIND: u8, const N: usize>(
+unsafe fn write_interleaved<const KIND: u8, const STREAMED: bool, const N: usize>(
     view: View,
     flips: Flips,
     lines: &[Line],
     out: &mut [u8],
 ) {
-    let (width, item_size) = (view.size.width, 1 << KIND.min(SINGLES));
+    let (width, item_size) = (view.size.width, item_size(KIND));
     // Eight pixels make `N` vectors of items. Each takes its values from 16 bytes at some offset.
     let vectors: [(usize, __m256i, Lines); N] = std::array::from_fn(|vector| {
         let items: [usize; 8] = std::array::from_fn(|lane| 8 * vector + lane);
@@ -298,12 +364,16 @@ unsafe fn write_interleaved<const KIND: u8, const N: usize>(
                 unsafe {
                     let bytes = _mm_loadu_si128(row.add(from * N + offset).cast());
                     let values = _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(bytes), *pick);
-                    store::<KIND>(values, lines, out.add((x * N + 8 * vector) * item_size));
+                    store::<KIND, STREAMED>(
+                        values,
+                        lines,
+                        out.add((x * N + 8 * vector) * item_size),
+                    );
                 }
             }
         }
     }
-    if KIND == STREAMED_SINGLES {
+    if STREAMED {
         _mm_sfence();
     }
 }

@@ -61,12 +61,10 @@ impl Conversion {
         }
     }
 
-    /// With one channel, both layouts are the same.
-    fn is_interleaved(&self) -> bool {
-        self.form.interleaved && self.form.mode.channels() > 1
-    }
-
-    pub fn write(&self, view: View, flips: Flips, out: &mut [u8]) {
+    /// Writes the tensor as CHW or, if `interleaved`, as HWC.
+    pub fn write(&self, view: View, flips: Flips, interleaved: bool, out: &mut [u8]) {
+        // With one channel, both layouts are the same.
+        let interleaved = interleaved && self.form.mode.channels() > 1;
         assert_eq!(
             out.len(),
             view.size.area() * view.mode.channels() * self.dtype.size()
@@ -75,21 +73,27 @@ impl Conversion {
         if self
             .vector
             .as_ref()
-            .is_some_and(|formula| formula.write(view, flips, self.is_interleaved(), out))
+            .is_some_and(|formula| formula.write(view, flips, interleaved, out))
         {
             return;
         }
         match self.dtype.size() {
-            1 => self.write_items::<1>(view, flips, out),
-            2 => self.write_items::<2>(view, flips, out),
-            4 => self.write_items::<4>(view, flips, out),
-            _ => self.write_items::<8>(view, flips, out),
+            1 => self.write_items::<1>(view, flips, interleaved, out),
+            2 => self.write_items::<2>(view, flips, interleaved, out),
+            4 => self.write_items::<4>(view, flips, interleaved, out),
+            _ => self.write_items::<8>(view, flips, interleaved, out),
         }
     }
 
-    fn write_items<const N: usize>(&self, view: View, flips: Flips, out: &mut [u8]) {
+    fn write_items<const N: usize>(
+        &self,
+        view: View,
+        flips: Flips,
+        interleaved: bool,
+        out: &mut [u8],
+    ) {
         let item = |bytes: &[u8; 8]| -> [u8; N] { std::array::from_fn(|at| bytes[at]) };
-        if self.is_interleaved() {
+        if interleaved {
             let channels = self.tables.len();
             let rows = out
                 .as_chunks_mut::<N>()
@@ -158,17 +162,31 @@ mod tests {
             ([0.4914, 0.4822, 0.4465], [0.2023, 0.1994, 0.201]),
             ([0.5; 3], [0.5; 3]),
         ];
+        // The dtype that is normalised, and that of the output.
+        let dtypes = [
+            (Dtype::F32, Dtype::F32),
+            (Dtype::F32, Dtype::Bf16),
+            (Dtype::Bf16, Dtype::Bf16),
+        ];
+        let scalings = [Scaling::Divide, Scaling::Multiply];
         let mut form = Form::picture(Mode::Rgb);
-        (form.tensor, form.dtype) = (true, Dtype::F32);
         for (mean, std) in usual {
-            for scaling in [Scaling::Divide, Scaling::Multiply] {
+            for ((first, last), scaling) in dtypes
+                .into_iter()
+                .flat_map(|pair| scalings.map(|way| (pair, way)))
+            {
+                (form.tensor, form.dtype) = (true, last);
                 let normalize = Tone::Normalize {
                     mean: mean.to_vec(),
                     std: std.to_vec(),
                 };
-                let conversion =
-                    Conversion::new(vec![Tone::Cast(Dtype::F32, scaling), normalize], form);
-                assert!(conversion.vector.is_some(), "{mean:?} {std:?} {scaling:?}");
+                let tones = vec![
+                    Tone::Cast(first, scaling),
+                    normalize,
+                    Tone::Cast(last, Scaling::None),
+                ];
+                let conversion = Conversion::new(tones, form);
+                assert!(conversion.vector.is_some(), "{:?}", conversion.tones);
             }
         }
     }

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use numpy::PyArray1;
 use numpy::prelude::*;
+use numpy::{PyArray1, PyArrayDescr};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::gil::call_back;
+use super::gil::{call_back, detached};
+use super::ndarray::to_array;
 use crate::cache::{Cache, MemoryCache, Usage};
 use crate::engine::Engine;
-use crate::error::Result;
-use crate::runtime::{Allocator, Buffer, BufferPool, Resources, Threads};
+use crate::error::{Error, Result};
+use crate::runtime::{Allocator, Block, Buffer, BufferPool, Resources, Threads, array_bytes};
 
 /// Buffers lent by Python: shared memory in a worker process, or pinned memory.
 struct PythonAllocator {
@@ -76,6 +77,17 @@ impl PyEngine {
     #[getter]
     fn threads(&self) -> usize {
         self.0.resources.threads.count()
+    }
+
+    /// Room for a batch, which holds stale bytes.
+    fn empty<'py>(
+        &self,
+        shape: Vec<usize>,
+        dtype: Bound<'py, PyArrayDescr>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let bytes = array_bytes(&shape, dtype.itemsize()).ok_or(Error::Memory(usize::MAX))?;
+        let buffer = detached(dtype.py(), || self.0.resources.allocator.allocate(bytes))?;
+        to_array(Block { buffer, shape }, &dtype)
     }
 
     /// Hits and look-ups are counted since the last call.

@@ -181,15 +181,27 @@ impl PictureSource {
         detached(py, || Ok(histogram(self.0.reader().whole()?)))
     }
 
-    /// The result of the operations, in an array of its own.
+    /// The result of the operations: in `out` if it fits, which nobody else may be using, and
+    /// otherwise in an array of its own.
+    #[pyo3(signature = (operations, pillow, out=None))]
     fn run<'py>(
         &self,
         operations: Bound<'py, PyAny>,
         pillow: Bound<'py, PyAny>,
+        out: Option<Bound<'py, PyUntypedArray>>,
     ) -> PyResult<Bound<'py, PyUntypedArray>> {
         let py = operations.py();
         let run = contain_panic(|| self.prepare(&operations, &pillow))?;
         let dtype = super::ndarray::numpy_dtype(py, run.pipeline.dtype())?;
+        let fits = |out: &Bound<'py, PyUntypedArray>| {
+            let is_packed = out.is_c_contiguous() && out.is_aligned();
+            is_packed && out.shape() == run.shape && out.dtype().is_equiv_to(&dtype)
+        };
+        if let Some(out) = out.filter(fits) {
+            // SAFETY: it has the result's layout, and the caller's promise.
+            unsafe { self.write(py, &run, address(&out))? };
+            return Ok(out);
+        }
         // SAFETY: NumPy copies the shape, takes over the reference to the dtype, and returns a new
         // array that is contiguous and aligned.
         unsafe {

@@ -1,9 +1,11 @@
-"""torchvision's random crop and flip make the same draws and pictures by their shortcuts."""
+"""torchvision's commonest random steps make the same draws and pictures by their shortcuts."""
 
+import io
 import random
 
 import pytest
 import torch
+from PIL import Image
 from torchvision import transforms
 from torchvision.transforms import InterpolationMode, v2
 
@@ -17,10 +19,8 @@ both_versions = pytest.mark.parametrize("module", [transforms, v2])
 
 @pytest.fixture
 def uses(monkeypatch):
-    steps, run = [], shortcuts.Shortcut.run
-    monkeypatch.setattr(
-        shortcuts.Shortcut, "run", lambda self, *given: steps.append(self.step) or run(self, *given)
-    )
+    steps, take = [], shortcuts._take
+    monkeypatch.setattr(shortcuts, "_take", lambda *given: steps.append(given[1]) or take(*given))
     return steps
 
 
@@ -28,8 +28,13 @@ def compare(make_recipe, images):
     def results():
         torch.manual_seed(len(images))
         recipe = make_recipe()
-        made = [recipe(image) for image in images]
-        return [(image.mode, image.size, image.tobytes()) for image in made], torch.rand(1).item()
+        made = [
+            recipe(Image.open(io.BytesIO(each)) if type(each) is bytes else each) for each in images
+        ]
+        traits = [
+            (type(image), image.mode, image.size, image.info, image.tobytes()) for image in made
+        ]
+        return traits, torch.rand(1).item()
 
     assert Scope().run(results) == results()
 
@@ -44,7 +49,7 @@ def test_random_settings_and_shapes(module, seed, uses, unverified):
     ratio = draw.choice([(1, 1), (3 / 4, 4 / 3), (0.2, 0.3), [2, 3.5]])
     smoothing = InterpolationMode(draw.choice(["nearest", "bilinear", "bicubic", "lanczos"]))
     steps = [
-        module.RandomHorizontalFlip(draw.choice([0, 0.3, 1])),
+        module.RandomHorizontalFlip(draw.choice([0.01, 0.3, 1])),
         module.RandomResizedCrop(size, scale, ratio, smoothing),
     ]
     images = [
@@ -52,7 +57,33 @@ def test_random_settings_and_shapes(module, seed, uses, unverified):
         for at, mode in enumerate(["RGB", "L", "RGBA"] * 5)
     ]
     compare(lambda: module.Compose(steps), images)
-    assert uses == steps * 14
+    assert uses == steps * 15
+
+
+@both_versions
+@pytest.mark.parametrize("seed", range(12))
+def test_colour_steps_wherever_they_are_called(module, seed, uses, unverified, files):
+    draw = random.Random(seed)
+    strengths = [draw.choice([0, 0.4, 1.5]) for _ in range(3)]
+    jitter = module.ColorJitter(*strengths, draw.choice([0.1, 0.5] if seed % 2 else [0, 0.2]))
+    gray, flip = module.RandomGrayscale(0.5), module.RandomHorizontalFlip()
+    steps = [flip, module.RandomApply([jitter], 0.9), gray]
+    # torchvision refuses the other modes.
+    images = [data for data in files.values() if Image.open(io.BytesIO(data)).mode in ("L", "RGB")]
+    compare(lambda: module.Compose(steps), images)
+    assert gray in uses
+    assert (jitter in uses) == any([jitter.brightness, jitter.contrast, jitter.hue])
+
+
+@both_versions
+def test_a_damaged_file_raises_after_the_draws(module, unverified, files):
+    def outcome():
+        torch.manual_seed(0)
+        with pytest.raises(OSError, match="truncated"):
+            module.RandomResizedCrop(8)(Image.open(io.BytesIO(files["jpeg"][:-200])))
+        return torch.rand(1).item()
+
+    assert Scope().run(outcome) == outcome()
 
 
 @both_versions
@@ -73,11 +104,18 @@ def test_edits_between_and_within_calls_show(module, uses, unverified):
 
 
 @both_versions
-def test_a_patched_or_hooked_step_runs_as_written(module, uses, monkeypatch):
+def test_hooks_run_and_a_patched_step_runs_as_written(module, uses, monkeypatch):
     crop, flip = module.RandomResizedCrop(8), module.RandomHorizontalFlip()
+    other = module.RandomResizedCrop(6)
+    other.get_params = lambda *_: (1, 1, 3, 3)
+    other.make_params = lambda *_: {"top": 1, "left": 1, "height": 3, "width": 3}
     flip.register_forward_hook(lambda step, inputs, image: image.rotate(90))
-    monkeypatch.setattr(type(crop), "forward", lambda self, image: image.crop((0, 0, 9, 9)))
-    compare(lambda: module.Compose([crop, flip]), [picture(at, 40, 30) for at in range(4)])
+    images = [picture(at, 40, 30) for at in range(4)]
+    compare(lambda: module.Compose([crop, other, flip]), images)
+    assert other not in uses
+    uses.clear()
+    monkeypatch.setattr(Image.Image, "resize", lambda self, *_, **__: self.rotate(180))
+    compare(lambda: crop, images)
     assert not uses
 
 
@@ -88,6 +126,6 @@ def test_other_draws_than_the_librarys_are_found_out(monkeypatch):
     recipe = transforms.Compose(
         [transforms.RandomResizedCrop(8), transforms.RandomHorizontalFlip()]
     )
-    compare(lambda: recipe, [picture(at, 40, 30) for at in range(8)])
-    assert verification.rejected == {(transforms.RandomResizedCrop,)}
-    assert (transforms.RandomHorizontalFlip,) in verification.proven
+    compare(lambda: recipe, [picture(at, 40, 30) for at in range(16)])
+    assert verification.rejected == {(transforms.RandomResizedCrop, "RGB", "bilinear")}
+    assert (transforms.RandomHorizontalFlip, "RGB", None) in verification.proven

@@ -1,6 +1,8 @@
 """Puts off the decoding of a JPEG or PNG file, at the moment when Pillow would do it."""
 
+import inspect
 import io
+import math
 import os
 from collections.abc import Callable
 from typing import IO
@@ -19,7 +21,6 @@ _FILE_CLASSES = {
     ("PIL.MpoImagePlugin", "MpoImageFile"),
     ("PIL.PngImagePlugin", "PngImageFile"),
 }
-_DECODER_NAME = "stoker_deferred"
 _USUAL_FILE_BYTES = 1 << 20
 # Pillow reads a larger file in pieces.
 _MAX_FILE_BYTES = 64 << 20
@@ -27,33 +28,8 @@ _MAX_FILE_BYTES = 64 << 20
 Load = Callable[[ImageFile.ImageFile], object]
 
 
-class _NoDecoder:
-    """Lets Pillow's `load` do all else that it does, such as closing the file."""
-
-    pulls_fd = True
-
-    def __init__(self, mode: str, is_last_in_file: bool, *options: object) -> None:
-        self._is_last_in_file = is_last_in_file
-
-    def setimage(self, core: LazyCore, extents: object) -> None:
-        pass
-
-    def setfd(self, file: IO[bytes]) -> None:
-        if self._is_last_in_file:
-            file.seek(0, os.SEEK_END)
-
-    def decode(self, data: bytes) -> tuple[int, int]:
-        return -1, 0
-
-    def cleanup(self) -> None:
-        pass
-
-
-Image.register_decoder(_DECODER_NAME, _NoDecoder)  # type: ignore[arg-type]
-
-
 def defer_decoding(image: ImageFile.ImageFile, scope: Scope, load: Load) -> None:
-    """Give a file that is about to load a `LazyCore`, if it is sure to load without an error."""
+    """Load a file as a `LazyCore`, if it is sure to load without an error."""
     scope.was_used = True
     pixels = _lazy_pixels(image, load)
     if pixels is None:
@@ -65,8 +41,38 @@ def defer_decoding(image: ImageFile.ImageFile, scope: Scope, load: Load) -> None
     scope.count_picture()
     swatch = new_core("P", (1, 1)) if image.mode == "P" else None
     image.im = LazyCore(image.mode, image.size, pixels, swatch)  # type: ignore[assignment]
-    _, extents, offset, _ = image.tile[0]
-    image.tile = [ImageFile._Tile(_DECODER_NAME, extents, offset, (image.format == "JPEG",))]
+    # All else that Pillow's `load` does. A PNG's `load_end` reads the chunks after the pixels.
+    file = image.fp
+    assert file is not None
+    image.map = None
+    image.load_prepare()
+    file.seek(*((0, os.SEEK_END) if image.format == "JPEG" else (image.tile[0].offset,)))
+    image.tile, image.readonly = [], 0
+    image.load_end()
+    if image._exclusive_fp and image._close_exclusive_fp_after_loading:
+        file.close()
+    image.fp = None
+
+
+def read_rgb_jpeg(path: str, scope: Scope) -> Pixels | None:
+    """The pixels of a JPEG file in RGB, without its metadata. None for any other file."""
+    with open(path, "rb") as file:
+        data = _read(file) if file.read(2) == b"\xff\xd8" else None
+    source = data and _core.PictureSource.open(data)
+    if not data or not source or source.mode != "RGB":
+        return None
+    if source.size[0] * source.size[1] > (Image.MAX_IMAGE_PIXELS or math.inf):
+        return None
+
+    def decode() -> ImagingCore:
+        image = Image.open(io.BytesIO(data))
+        inspect.unwrap(ImageFile.ImageFile.load)(image)
+        return image._im
+
+    pixels = _verified(("decoding", "JPEG", "RGB"), source, decode)
+    if pixels is not None:
+        scope.count_picture()
+    return pixels
 
 
 def _lazy_pixels(image: ImageFile.ImageFile, load: Load) -> Pixels | None:
@@ -86,6 +92,14 @@ def _lazy_pixels(image: ImageFile.ImageFile, load: Load) -> Pixels | None:
         real = again._im
         return core_from_bytes("L", again.size, core_bytes(real)) if again.mode == "P" else real
 
+    return _verified(key, source, decode)
+
+
+def _verified(
+    key: verification.Key, source: _core.PictureSource, decode: Callable[[], ImagingCore]
+) -> Pixels | None:
+    if key in verification.rejected:
+        return None
     pixels = Pixels.of_file(source, decode)
     if key in verification.proven:
         return pixels

@@ -7,7 +7,7 @@ so to all C code, `image.im` gives real pixels.
 import dis
 import functools
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import CodeType, FrameType
 from typing import TypeGuard
 
@@ -16,12 +16,15 @@ from PIL import Image, ImageFile, ImageOps
 
 from stoker.adapters.pillow import blending, files, patches
 from stoker.adapters.pillow.lazy_core import MIN_ADOPTED_PIXELS, LazyCore, adopted, forced
-from stoker.adapters.pillow.operations import MODES, Unchecked, checked_size
+from stoker.adapters.pillow.operations import MAX_SIDE, MODES, Unchecked, checked_size
 from stoker.adapters.pillow.patches import Attribute
-from stoker.adapters.pillow.pixels import ImagingCore, Pixels, imaging
+from stoker.adapters.pillow.pixels import ImagingCore, Pixels, Size, imaging, new_core
 from stoker.adapters.pillow.scope import current_scope
+from stoker.transforms.descriptions import Description
 
 Locals = Mapping[str, Unchecked]
+
+_CORE_CLASS = type(new_core("L", (1, 1)))
 
 
 def _draws_on_one_color(names: Locals) -> bool:
@@ -181,6 +184,40 @@ def lazy_pixels(image: object) -> Pixels | None:
 def lazy_image(pixels: Pixels) -> Image.Image:
     core: ImagingCore = LazyCore(pixels.mode, pixels.size, pixels)
     return Image.Image()._new(core)
+
+
+def holds_lazy_pixels(image: Image.Image) -> bool:
+    """Unlike `lazy_pixels`, this loads no file."""
+    core: ImagingCore = image._im
+    return type(core) is LazyCore and core.pixels is not None
+
+
+def can_derive(image: object) -> TypeGuard[Image.Image]:
+    """Whether `derive` takes this picture, and loading it would keep its mode and size."""
+    if not is_pillows_own(image) or image.mode not in MODES:
+        return False
+    width, height = image.size
+    if not 0 < min(width, height) <= max(width, height) <= MAX_SIDE:
+        return False
+    if getattr(image, "tile", None):
+        return image.format in ("JPEG", "MPO", "PNG")
+    # Real pixels are copied to the core, all of them. Pillow is quicker to crop a large picture.
+    is_real = type(image._im) is _CORE_CLASS
+    return width * height <= 1 << 20 if is_real else holds_lazy_pixels(image)
+
+
+def derive(
+    image: Image.Image, size: Size, operations: Sequence[Description], keeps_info: bool
+) -> Image.Image:
+    """A lazy picture of this size: `image` after operations that the core is sure to accept."""
+    mode = image.mode
+
+    def replay(core: ImagingCore) -> ImagingCore:
+        return Pixels(mode, size, Pixels.of_core(core), operations, None).to_core()
+
+    pixels = lazy_pixels(image) or Pixels.of_core(image.im)
+    core: ImagingCore = LazyCore(mode, size, pixels.then(mode, size, operations, replay))
+    return (image if keeps_info else Image.Image())._new(core)
 
 
 def _wrap_tobytes(original: Attribute) -> Attribute:

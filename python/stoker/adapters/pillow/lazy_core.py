@@ -209,11 +209,9 @@ def defer(pixels: Pixels, step: Step | None, replay: Replay) -> Pixels | None:
 
 def adopted(core: ImagingCore) -> Pixels | None:
     """A copy of real pixels, if that is worth it for a costly call."""
-    scope, (width, height) = current_scope(), core.size
-    if scope is None or core.mode not in MODES or width * height < MIN_ADOPTED_PIXELS:
-        return None
-    scope.was_used = True
-    return Pixels.of_bytes(core.mode, core.size, core_bytes(core))
+    width, height = core.size
+    is_worth_it = current_scope() and core.mode in MODES and width * height >= MIN_ADOPTED_PIXELS
+    return Pixels.of_core(core) if is_worth_it else None
 
 
 def forced(value: Unchecked) -> Unchecked:

@@ -20,8 +20,9 @@ Unchecked: TypeAlias = Any
 
 MODES = ("L", "RGB", "RGBA")
 # Larger pictures are left to Pillow, which has its own errors for sizes that it cannot hold.
-_MAX_SIDE = 1 << 14
+MAX_SIDE = 1 << 14
 _MAX_BLUR_RADIUS = 1000
+_INT, _REAL = frozenset({int}), frozenset({int, float})
 _TRANSPOSITIONS = {
     Image.Transpose.FLIP_LEFT_RIGHT: ("hflip",),
     Image.Transpose.FLIP_TOP_BOTTOM: ("vflip",),
@@ -45,21 +46,25 @@ class Step(NamedTuple):
 def _integers(values: Unchecked, count: int) -> list[int] | None:
     if type(values) not in (tuple, list) or len(values) != count:
         return None
-    if all(isinstance(value, (int, numbers.Integral)) for value in values):
-        return list(map(int, values))
-    return None
+    # The exact types are told apart first, which is quicker.
+    is_whole = _INT.issuperset(map(type, values)) or all(
+        isinstance(value, numbers.Integral) for value in values
+    )
+    return list(map(int, values)) if is_whole else None
 
 
 def _floats(values: Unchecked, count: int) -> list[float] | None:
     if type(values) not in (tuple, list) or len(values) != count:
         return None
-    are_real = all(isinstance(value, (float, int, numbers.Real)) for value in values)
+    are_real = _REAL.issuperset(map(type, values)) or all(
+        isinstance(value, numbers.Real) for value in values
+    )
     return list(map(float, values)) if are_real and all(abs(x) < 1e9 for x in values) else None
 
 
 def checked_size(size: Unchecked) -> Size | None:
     sides = _integers(size, 2)
-    return (sides[0], sides[1]) if sides and 0 < min(sides) <= max(sides) <= _MAX_SIDE else None
+    return (sides[0], sides[1]) if sides and 0 < min(sides) <= max(sides) <= MAX_SIDE else None
 
 
 def is_factor(value: Unchecked) -> bool:
@@ -89,7 +94,7 @@ def crop(pixels: Pixels, box: Unchecked) -> Step | None:
     (left, top, right, bottom), (width, height) = edges, pixels.size
     x, y = max(left, 0), max(top, 0)
     inside = min(right, width) - x, min(bottom, height) - y
-    if min(inside) <= 0 or max(size := (right - left, bottom - top)) > _MAX_SIDE:
+    if min(inside) <= 0 or max(size := (right - left, bottom - top)) > MAX_SIDE:
         return None
     operations: list[Description] = [("crop", y, x, inside[1], inside[0])]
     if inside != size:

@@ -1,5 +1,6 @@
 """Pixels that have not been computed yet: a source, and a list of operations on it."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
@@ -101,6 +102,13 @@ class Pixels:
         pixels._keep(data)
         return pixels
 
+    @classmethod
+    def of_core(cls, core: ImagingCore) -> "Pixels":
+        """A copy of real pixels."""
+        if scope := current_scope():
+            scope.was_used = True
+        return cls.of_bytes(core.mode, core.size, core_bytes(core))
+
     @property
     def was_used(self) -> bool:
         """Whether these pixels, or any that derive from them, have been computed."""
@@ -129,9 +137,9 @@ class Pixels:
         except OSError:
             return self.to_core().histogram()  # type: ignore[no-any-return]
 
-    def to_array(self, operations: Sequence[Description]) -> AnyArray:
-        """The result of further operations, such as those that make a tensor."""
-        return self._run(_core.PictureSource.run, operations)
+    def to_array(self, operations: Sequence[Description], out: AnyArray | None = None) -> AnyArray:
+        """The result of further operations, such as those for a tensor. In `out`, if it fits."""
+        return self._run(functools.partial(_core.PictureSource.run, out=out), operations)
 
     def to_bytes(self) -> bytes:
         return self._run(_core.PictureSource.run_to_bytes, ())

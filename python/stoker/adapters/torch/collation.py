@@ -16,6 +16,7 @@ from stoker.adapters.torch.private import STOCK_COLLATE_FN_MAP, collate_fn_map
 from stoker.collate.channels_last import are_pictures, stack_pictures
 from stoker.collate.context import current_engine
 from stoker.collate.rules import RULES, Rules
+from stoker.collate.slots import current_slots
 from stoker.collate.structure import Path, field_name, mismatch
 
 # torch asks for a list, but passes tuples itself.
@@ -105,7 +106,14 @@ class TensorRules(Rules):
         if self.channels_last and are_pictures(pictures := list(map(to_bits, samples))):
             return self.finish(stack_pictures(pictures))
         arrays = [to_bits(sample.contiguous()) for sample in samples]
-        return self.finish(_core.join_arrays(arrays, None, field_name(path), current_engine()))
+        slots, engine, name = current_slots.get(), current_engine(), field_name(path)
+        if slots is None or slots.rules is not self or (stack := slots.take_stack(arrays)) is None:
+            return self.finish(_core.join_arrays(arrays, None, name, engine))
+        batch = self.finish(stack)
+        slots.if_kept(
+            lambda: batch.set_(self.finish(_core.join_arrays(list(stack), None, name, engine)))
+        )
+        return batch
 
 
 def _stack_as_tensors(samples: Sequence[Any]) -> bool:

@@ -1,3 +1,10 @@
 """torchvision: its datasets and transforms."""
 
-from stoker.adapters.torchvision import datasets, deferring, mixing, transforms  # noqa: F401 (they fill the tables)
+from stoker.adapters.torchvision import (  # noqa: F401 (they fill the tables)
+    datasets,
+    deferring,
+    folders,
+    mixing,
+    shortcuts,
+    transforms,
+)

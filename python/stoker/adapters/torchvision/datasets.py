@@ -39,7 +39,8 @@ def _labelled(
     return RecordOf((pictures, mapped(labels, dataset.target_transform, "target_transform")))
 
 
-def _describe_folder(dataset: datasets.DatasetFolder, context: ReadContext) -> RecordOf:
+def require_stock_loader(dataset: datasets.DatasetFolder) -> None:
+    """Raises `NotNativeError` unless the folder opens its files as torchvision's does."""
     loader = dataset.loader
     if (
         _is_stock(loader, folder, "default_loader")
@@ -55,6 +56,10 @@ def _describe_folder(dataset: datasets.DatasetFolder, context: ReadContext) -> R
         and _is_stock(Image.Image.convert, Image, "convert")
     ):
         raise NotNativeError("open, Image.open or Image.convert was replaced")
+
+
+def _describe_folder(dataset: datasets.DatasetFolder, context: ReadContext) -> RecordOf:
+    require_stock_loader(dataset)
     if context.exact_draws_in_columns and context.may_defer_files:
         lowered = lower(dataset.transform, "RGB", draws=False)
         # The core would decode all of each picture, where a deferred one decodes only its crop.

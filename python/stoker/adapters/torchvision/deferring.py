@@ -21,7 +21,7 @@ from stoker.adapters.pillow.operations import MODES, Step
 from stoker.adapters.pillow.patches import Attribute
 from stoker.adapters.pillow.pixels import ImagingCore, Pixels, image_around
 from stoker.adapters.pillow.scope import Scope, current_scope
-from stoker.adapters.torchvision import shortcuts
+from stoker.collate.slots import current_slots
 from stoker.columns.guards import Guards
 from stoker.transforms import recognition
 from stoker.transforms.descriptions import Description, Input, NotNativeError
@@ -48,7 +48,10 @@ class _Conversion(NamedTuple):
     def run(self, pixels: Pixels, as_written: Callable[[], Sample]) -> Sample:
         if self.key in verification.rejected:
             return as_written()
-        array = pixels.to_array(self.operations)
+        if (slots := current_slots.get()) is None or self.is_interleaved:
+            array = pixels.to_array(self.operations)
+        else:
+            slots.note(array := pixels.to_array(self.operations, slots.offer()))
         tensor = self.form.present(array.transpose(2, 0, 1) if self.is_interleaved else array)
         if self.key in verification.proven:
             return tensor
@@ -89,7 +92,7 @@ def _wrap_to_tensor(original: Attribute) -> Attribute:
 
 
 class _Recipe:
-    """The steps of a `Compose` that have a faster way, as long as it is not edited."""
+    """The steps of a `Compose` that make a tensor in one pass, as long as it is not edited."""
 
     def __init__(self, steps: list[Transform]) -> None:
         self.steps = steps
@@ -104,15 +107,6 @@ class _Recipe:
         self.guards.watch_items(steps)
         self.guards.watch_settings(steps[self.start : end])
         self.guards.watch_value(torch.get_default_dtype)
-        self.shortcuts: dict[int, shortcuts.Shortcut] = {}
-        self.draws: shortcuts.Draws | None = None
-
-    def find_shortcuts(self) -> None:
-        self.draws = shortcuts.Draws()
-        for at, step in enumerate(self.steps):
-            if (shortcut := shortcuts.find(step)) is not None:
-                self.shortcuts[at] = shortcut
-                self.guards.watch_settings(step)
 
     def conversion(self, mode: str) -> _Conversion | None:
         if mode not in self._by_mode:
@@ -154,54 +148,47 @@ def _recipe_of(scope: Scope, steps: list[Transform]) -> _Recipe:
     recipe = scope.memo.get(id(steps))
     if not isinstance(recipe, _Recipe) or recipe.guards.has_any_failed():
         recipe = scope.memo[id(steps)] = _Recipe(steps)
-    elif recipe.draws is None:
-        # Not at the first use, since some datasets make a `Compose` for each sample.
-        recipe.find_shortcuts()
     return recipe
 
 
-def _run_steps(scope: Scope, steps: list[Transform], sample: Sample) -> Sample:
-    """As `Compose` does, but with the conversion, scaling and normalising in one pass."""
+def _run_steps(scope: Scope, steps: list[Transform], inputs: Sample) -> Sample:
+    """As `Compose` does, but with the conversion, scaling and normalising in one pass.
+
+    Of the `inputs`, the picture comes first. v2 takes boxes or masks after it.
+    """
+    at, has_targets = 0, len(inputs) > 1
+    # As in a plain loop over the list, which any step may edit.
+    while at < len(steps):
+        step, converted = steps[at], None
+        if type(step).__name__.endswith(_CONVERSIONS) and type(inputs) is tuple and inputs:
+            converted = _convert(scope, steps, at, inputs)
+        if converted is None:
+            inputs, at = step(*inputs) if has_targets else (step(inputs[0]),), at + 1
+        else:
+            inputs, at = converted
+    return inputs if has_targets else inputs[0]
+
+
+def _convert(
+    scope: Scope, steps: list[Transform], at: int, inputs: tuple[Sample, ...]
+) -> tuple[tuple[Sample, ...], int] | None:
+    """The results of the steps from `at` that can be one pass, and the place of the next step."""
+    picture, *targets = inputs
+    # v2 passes over a plain tensor that has an image beside it, but never a `tv_tensors.Image`.
+    if not _is_plain(picture) or (targets and type(steps[at]).__name__ != "ToImage"):
+        return None
     recipe = _recipe_of(scope, steps)
-    # As in a plain loop over the list, which any step that runs as written may edit.
-    at, is_current = 0, True
-    while at < len(steps):
-        is_due = (at == recipe.start or at in recipe.shortcuts) and _is_plain(sample)
-        if is_due:
-            is_due = is_current = is_current or not recipe.guards.has_any_failed()
-        if is_due and recipe.draws and (shortcut := recipe.shortcuts.get(at)):
-            sample, at = shortcut.run(sample, recipe.draws), at + 1
-            continue
-        conversion = recipe.conversion(sample.mode) if is_due else None
-        if conversion is None or (pixels := _pixels_of(sample)) is None:
-            sample, at, is_current = steps[at](sample), at + 1, False
-            continue
-        fused = steps[at : at + conversion.step_count]
-        sample = conversion.run(pixels, functools.partial(_one_by_one, fused, sample))
-        at += conversion.step_count
-    return sample
-
-
-def _run_steps_with_targets(scope: Scope, steps: list[Transform], inputs: Sample) -> Sample:
-    """As `_run_steps`, for a v2 `Compose` that gets a picture and, after it, boxes or masks."""
-    recipe, at = _recipe_of(scope, steps), 0
-    while at < len(steps):
-        picture = inputs[0] if at == recipe.start and type(inputs) is tuple and inputs[1:] else None
-        is_due = _is_plain(picture) and not recipe.guards.has_any_failed()
-        conversion = recipe.conversion(inputs[0].mode) if is_due else None
-        # v2 passes over a plain tensor that has an image beside it, but never a `tv_tensors.Image`.
-        is_due = conversion is not None and type(steps[at]).__name__ == "ToImage"
-        if conversion is None or not is_due or (pixels := _pixels_of(picture)) is None:
-            inputs, at = steps[at](*inputs), at + 1
-            continue
-        fused = steps[at : at + conversion.step_count]
+    conversion = recipe.conversion(picture.mode) if at == recipe.start else None
+    if conversion is None or (pixels := _pixels_of(picture)) is None:
+        return None
+    fused = steps[at : at + conversion.step_count]
+    if targets:
         # What these steps do to the targets does not depend on the picture's pixels or size.
-        inputs = (Image.new(inputs[0].mode, (1, 1)), *inputs[1:])
+        inputs = (Image.new(picture.mode, (1, 1)), *targets)
         for step in fused:
             inputs = step(*inputs)
-        tensor = conversion.run(pixels, functools.partial(_one_by_one, fused, picture))
-        inputs, at = (tensor, *inputs[1:]), at + conversion.step_count
-    return inputs
+    tensor = conversion.run(pixels, functools.partial(_one_by_one, fused, picture))
+    return (tensor, *inputs[1:]), at + conversion.step_count
 
 
 def _is_plain(sample: Sample) -> bool:
@@ -220,11 +207,9 @@ def _wrap_compose(original: Attribute) -> Attribute:
     @functools.wraps(original)
     def compose(self: Attribute, *inputs: Sample, **keywords: Sample) -> Sample:
         scope, steps = current_scope(), self.transforms
-        if scope and not keywords and type(steps) is list and steps:
-            if len(inputs) == 1:
-                return _run_steps(scope, steps, inputs[0])
-            if takes_targets and len(inputs) > 1 and _is_plain(inputs[0]):
-                return _run_steps_with_targets(scope, steps, inputs)
+        is_usual = len(inputs) == 1 or (takes_targets and inputs and _is_plain(inputs[0]))
+        if scope and is_usual and not keywords and type(steps) is list and steps:
+            return _run_steps(scope, steps, inputs)
         return original(self, *inputs, **keywords)
 
     return compose

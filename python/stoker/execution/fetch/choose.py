@@ -3,6 +3,7 @@
 from typing import TypeAlias
 
 from stoker import _core
+from stoker.collate.slots import BatchSlots
 from stoker.datasets.base import is_iterable
 from stoker.execution.fetch.dataset_state import StatefulMapFetcher, WorkerStart
 from stoker.execution.fetch.deferring import DeferringFetcher
@@ -28,7 +29,12 @@ def make_fetcher(
 ) -> Fetcher:
     """`key` is the seed and the epoch of native augmentation."""
     fetcher = _plain_fetcher(spec, plan, engine, key, start)
-    return DeferringFetcher(fetcher, in_worker_process) if plan.defers_pictures else fetcher
+    if not plan.defers_pictures:
+        return fetcher
+    # A function of the user's could see a batch beside the samples that share its memory.
+    is_unseen = plan.collate.is_by_field and plan.batch_transform is None
+    slots = BatchSlots(engine, plan.collate.rules) if is_unseen else None
+    return DeferringFetcher(fetcher, slots, in_worker_process)
 
 
 def _plain_fetcher(

@@ -12,6 +12,7 @@ mod error;
 mod file_name;
 mod gil;
 mod ndarray;
+mod objects;
 mod pad;
 mod paths;
 mod picture;
@@ -35,6 +36,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     decode::register(module)?;
     gil::register(module)?;
     engine::register(module)?;
+    objects::register(module)?;
     pad::register(module)?;
     paths::register(module)?;
     picture::register(module)?;

@@ -107,7 +107,10 @@ impl Reader<'_> {
 }
 
 /// Repeats a call that would have blocked or was interrupted, for as long as `interrupt` allows.
-fn retry<T>(interrupt: Interrupt<'_>, mut call: impl FnMut() -> io::Result<T>) -> Result<T> {
+pub(super) fn retry<T>(
+    interrupt: Interrupt<'_>,
+    mut call: impl FnMut() -> io::Result<T>,
+) -> Result<T> {
     loop {
         match call() {
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
@@ -150,7 +153,7 @@ fn wait_until_readable(file: &File) -> io::Result<()> {
 }
 
 /// A number that differs between files, and changes when a file does.
-fn version(metadata: &Metadata) -> u64 {
+pub(super) fn version(metadata: &Metadata) -> u64 {
     // Unlike the time of modification, ctime cannot be set back by `cp -p` or rsync.
     #[cfg(unix)]
     let (device, changed) = {

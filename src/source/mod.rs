@@ -3,7 +3,9 @@
 mod backing;
 mod bytes;
 mod files;
+mod local_object;
 mod mapping;
+mod object;
 mod paths;
 mod readahead;
 pub mod scan;
@@ -12,7 +14,9 @@ mod table;
 
 pub use bytes::{ByteSource, Contents, Identity, READ_LIMIT, ReadOptions};
 pub use files::read_file;
+pub use local_object::LocalObject;
 pub use mapping::{Mapping, Stamp};
+pub use object::Object;
 pub use paths::{PathList, current_base};
 pub use readahead::ReadAhead;
 pub use shard::{Shard, Storage};

@@ -16,17 +16,61 @@ const WARM_AFTER: u32 = 8;
 /// A read that took less than this waited for no disk, so the kernel need not be asked.
 const QUICKEST_DISK: Duration = Duration::from_micros(50);
 /// Linux cuts one request off at the device's read-ahead size, which is seldom smaller than this.
-const MAX_REQUEST: usize = 128 << 10;
+pub(super) const MAX_REQUEST: usize = 128 << 10;
 /// Reads in order for this long are taken for a pass over the whole file.
 const MIN_PASS_BYTES: usize = 16 << 20;
 /// Threads take the parts of a pass a little out of order.
 const PARTS_OUT_OF_ORDER: usize = 64;
 
+/// Notices whether reads still reach a disk.
 #[derive(Default)]
-pub struct ReadAhead {
-    /// How many reads in a row, and how many calls of `request_early`, have reached no disk.
+pub struct DiskWatch {
+    /// How many reads in a row, and how many calls of `request`, have reached no disk.
     cached_reads: AtomicU32,
     cached_requests: AtomicU32,
+}
+
+impl DiskWatch {
+    fn is_cold(&self) -> bool {
+        self.cached_reads.load(Relaxed) < WARM_AFTER
+    }
+
+    /// Runs `ask`, which asks the kernel for pages, unless that has stopped helping.
+    pub fn request(&self, ask: impl FnOnce()) {
+        if self.cached_requests.load(Relaxed) >= WARM_AFTER {
+            return;
+        }
+        let before = system::disk_reads();
+        ask();
+        if system::disk_reads() == before {
+            self.cached_requests.fetch_add(1, Relaxed);
+        } else {
+            self.cached_requests.store(0, Relaxed);
+        }
+    }
+
+    /// Runs `read`, and notes whether it waited for a disk.
+    pub fn around<T>(&self, read: impl FnOnce() -> T) -> T {
+        thread_local!(static DISK_READS: Cell<u64> = const { Cell::new(0) });
+        let started = Instant::now();
+        let result = read();
+        let reached_disk = || {
+            let count = system::disk_reads();
+            DISK_READS.replace(count) != count
+        };
+        if started.elapsed() > QUICKEST_DISK && reached_disk() {
+            self.cached_reads.store(0, Relaxed);
+            self.cached_requests.store(0, Relaxed);
+        } else if self.is_cold() {
+            self.cached_reads.fetch_add(1, Relaxed);
+        }
+        result
+    }
+}
+
+#[derive(Default)]
+pub struct ReadAhead {
+    disk: DiskWatch,
     /// Where the last read in order began, and how many rows the pass has had.
     last_row: AtomicUsize,
     pass_rows: AtomicUsize,
@@ -35,40 +79,20 @@ pub struct ReadAhead {
 impl ReadAhead {
     /// Starts loading spans that will be read one by one. `locate` is called only if that may help.
     pub fn request_early(&self, table: &Table, locate: impl FnOnce() -> Vec<Span>) {
-        if self.cached_requests.load(Relaxed) >= WARM_AFTER {
-            return;
-        }
-        let before = system::disk_reads();
-        request(extents_of(table, &locate()));
-        if system::disk_reads() == before {
-            self.cached_requests.fetch_add(1, Relaxed);
-        } else {
-            self.cached_requests.store(0, Relaxed);
-        }
+        self.disk.request(|| request(extents_of(table, &locate())));
     }
 
     /// Runs `copy`, which reads the spans.
     pub fn around<T>(&self, table: &Table, spans: &[Span], copy: impl FnOnce() -> T) -> T {
-        thread_local!(static DISK_READS: Cell<u64> = const { Cell::new(0) });
-        let started = Instant::now();
-        let is_cold = self.cached_reads.load(Relaxed) < WARM_AFTER;
-        if is_cold && is_sequential(spans) {
-            self.follow_pass(table, spans);
-        } else if is_cold {
-            request(extents_of(table, spans));
-        }
-        let result = copy();
-        let reached_disk = || {
-            let count = system::disk_reads();
-            DISK_READS.replace(count) != count
-        };
-        if started.elapsed() > QUICKEST_DISK && reached_disk() {
-            self.cached_reads.store(0, Relaxed);
-            self.cached_requests.store(0, Relaxed);
-        } else if is_cold {
-            self.cached_reads.fetch_add(1, Relaxed);
-        }
-        result
+        self.disk.around(|| {
+            let is_cold = self.disk.is_cold();
+            if is_cold && is_sequential(spans) {
+                self.follow_pass(table, spans);
+            } else if is_cold {
+                request(extents_of(table, spans));
+            }
+            copy()
+        })
     }
 
     fn follow_pass(&self, table: &Table, spans: &[Span]) {

@@ -15,6 +15,7 @@ from stoker.columns.array_files import open_array
 from stoker.columns.decoding import decode_image
 from stoker.columns.images import Images
 from stoker.columns.sequences import Ragged, Windows
+from stoker.columns.table import open_table
 from stoker.datasets.array_dataset import ArrayDataset, TensorDataset
 from stoker.datasets.base import ChainDataset, ConcatDataset, Dataset, IterableDataset
 from stoker.datasets.folder import DatasetFolder, ImageFolder
@@ -71,6 +72,7 @@ __all__ = [
     "manual_seed",
     "open_array",
     "open_packed",
+    "open_table",
     "random_split",
     "shard",
     "transforms",

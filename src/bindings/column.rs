@@ -13,11 +13,14 @@ use super::ndarray::{integers, to_array};
 use super::paths::PyPathList;
 use super::table::PyTable;
 use super::transforms::PyPipeline;
-use crate::column::{Column, Converted, PictureStorage, Pictures, RowBytes, Slices, Slicing};
+use crate::column::{
+    Column, Converted, Lists, PictureStorage, Pictures, RowBytes, Slices, Slicing,
+};
+use crate::image::decode::stored_mode;
 use crate::image::{Mode, Size};
 use crate::runtime::Scalar;
 use crate::sample::Stream;
-use crate::source::ByteSource;
+use crate::source::{ByteSource, ReadOptions};
 
 #[pyclass(frozen, name = "Column", module = "stoker._core")]
 pub struct PyColumn(pub Column);
@@ -77,6 +80,13 @@ impl PyColumn {
     #[staticmethod]
     fn ragged(values: &PyTable, offsets: &PyTable) -> PyResult<Self> {
         slices(values, Slicing::Ragged(offsets.0.clone()))
+    }
+
+    /// Shard `n` of `offsets` has those of chunk `n`, which `shifts[n]` turns into rows of `values`.
+    #[staticmethod]
+    fn lists(values: &PyTable, offsets: &PyTable, shifts: Vec<i64>) -> PyResult<Self> {
+        let lists = Lists::new(values.0.clone(), offsets.0.clone(), shifts)?;
+        Ok(Self(Column::gathered(Arc::new(lists))))
     }
 
     /// The column and the number of a sample's axes.
@@ -179,6 +189,38 @@ impl PyColumn {
     }
 }
 
+/// The mode that all encoded files have. None if they differ, if one's is unknown, or if they have
+/// over `max_bytes`.
+#[pyfunction]
+fn common_mode(
+    py: Python<'_>,
+    files: PictureSource<'_>,
+    max_bytes: usize,
+) -> PyResult<Option<&'static str>> {
+    let (source, _) = files.open()?;
+    let find = || {
+        let options = ReadOptions {
+            extra_limit: &|_| 0,
+            interrupt: &check_signals,
+        };
+        let (mut common, mut file, mut total) = (None, Vec::new(), 0);
+        for row in 0..source.count() {
+            if row % 1024 == 0 {
+                check_signals()?;
+            }
+            source.read(row, &mut file, options)?;
+            total += file.len();
+            match stored_mode(&file) {
+                Some(mode) if *common.get_or_insert(mode) == mode && total <= max_bytes => {}
+                _ => return Ok(None),
+            }
+        }
+        Ok(common.map(Mode::name))
+    };
+    detached(py, find)
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(common_mode, module)?)?;
     module.add_class::<PyColumn>()
 }

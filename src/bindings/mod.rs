@@ -11,6 +11,7 @@ mod engine;
 mod error;
 mod file_name;
 mod gil;
+mod masks;
 mod ndarray;
 mod objects;
 mod pad;
@@ -37,6 +38,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     gil::register(module)?;
     engine::register(module)?;
     objects::register(module)?;
+    masks::register(module)?;
     pad::register(module)?;
     paths::register(module)?;
     picture::register(module)?;

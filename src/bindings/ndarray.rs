@@ -10,7 +10,7 @@ use numpy::prelude::*;
 use numpy::{PyArray1, PyArrayDescr, PyUntypedArray};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyTuple};
+use pyo3::types::{PyList, PyString, PyTuple};
 
 use crate::collate::{Output, SampleView};
 use crate::image::transform::Dtype;
@@ -28,11 +28,15 @@ pub fn numpy_dtype(py: Python<'_>, dtype: Dtype) -> PyResult<Bound<'_, PyArrayDe
     }
 }
 
+/// With the dtype `object`, the block is UTF-8 and becomes a `str`.
 pub fn to_array<'py>(
     block: Block,
     dtype: &Bound<'py, PyArrayDescr>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = dtype.py();
+    if dtype.kind() == b'O' {
+        return Ok(PyString::from_bytes(py, &block.buffer)?.into_any());
+    }
     if dtype.has_object() || Some(block.buffer.len()) != array_bytes(&block.shape, dtype.itemsize())
     {
         return Err(PyValueError::new_err(format!(

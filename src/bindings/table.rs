@@ -7,6 +7,7 @@ use numpy::PyUntypedArray;
 use numpy::prelude::*;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
 use super::file_name::FileName;
 use super::ndarray::address;
@@ -54,6 +55,8 @@ enum Part<'py> {
     ),
     /// With whether reading ahead from a file may help.
     Borrowed(Bound<'py, PyUntypedArray>, bool),
+    /// Booleans that are packed into another part's bytes, with their first bit and their shape.
+    Bits(Bound<'py, PyTuple>, usize, Vec<usize>),
 }
 
 /// Fails if a number overflows.
@@ -86,6 +89,10 @@ impl Part<'_> {
                     return Err(Error::Value(cause).in_file(mapping.path()).into());
                 };
                 Ok(Shard::mapped(mapping, offset, &shape, &strides, item_size)?)
+            }
+            Self::Bits(packed, first_bit, shape) => {
+                let packed = packed.extract::<Part<'_>>()?.into_shard(1)?;
+                Ok(packed.into_bits(first_bit, &shape)?)
             }
             Self::Borrowed(array, in_file) => {
                 if array.ndim() == 0 || array.dtype().itemsize() != item_size {

@@ -1,6 +1,7 @@
 //! Stacking, padding and mixing of samples that already lie in memory.
 
 mod channels_last;
+mod masks;
 mod mismatch;
 mod mixing;
 mod pad;
@@ -9,6 +10,7 @@ mod stack;
 pub use channels_last::{
     in_memory_order, interleave, is_picture_shape, make_channels_last, stack_channels_last,
 };
+pub use masks::{length_mask, replaced};
 pub use mismatch::Mismatch;
 pub use mixing::{Choice, Method, Mixing, PictureBatch};
 pub use pad::{Padding, pad};

@@ -50,6 +50,18 @@ impl Slices {
         }
     }
 
+    /// Starts loading the rows of a column whose spans lie in this one's table.
+    pub fn read_ahead_of(&self, column: &dyn Gather, rows: &[usize]) {
+        if self.table.is_in_files() {
+            self.read_ahead.request_early(&self.table, || {
+                let mut spans = Vec::new();
+                // The read itself reports a row that cannot be located.
+                let _ = column.locate(rows, &mut spans);
+                spans
+            });
+        }
+    }
+
     fn locate_ragged(&self, offsets: &Table, rows: &[usize], spans: &mut Vec<Span>) -> Result<()> {
         for &row in rows {
             prefetch(offsets.address(row));
@@ -244,14 +256,7 @@ impl Gather for Slices {
     }
 
     fn read_ahead(&self, rows: &[usize]) {
-        if self.table.is_in_files() {
-            self.read_ahead.request_early(&self.table, || {
-                let mut spans = Vec::new();
-                // The read itself reports a row that cannot be located.
-                let _ = self.locate(rows, &mut spans);
-                spans
-            });
-        }
+        self.read_ahead_of(self, rows);
     }
 
     fn prefetch(&self, span: Span) {

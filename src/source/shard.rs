@@ -29,15 +29,84 @@ pub struct Shard {
     /// How many bytes lie together in the order of the output.
     run: usize,
     row_bytes: usize,
+    /// Set if the items are booleans of one bit each, which start at this bit after `origin`.
+    first_bit: Option<usize>,
     /// Set if the memory is, or may be, a file that somebody else mapped.
-    foreign_end: Option<ForeignEnd>,
+    pub(super) foreign_end: Option<Arc<ForeignEnd>>,
 }
 
-/// The last byte of an array in a foreign mapping. It tells whether the file was cut short.
-struct ForeignEnd {
+/// The last byte that a table has in a foreign mapping. It tells whether the file was cut short.
+pub(super) struct ForeignEnd {
     address: *const u8,
     page_start: usize,
     backing: Backing,
+    /// The table's rows before this one lie on other pages.
+    pub(super) first_row: usize,
+}
+
+// SAFETY: the byte is only read, and its table keeps it alive.
+unsafe impl Send for ForeignEnd {}
+// SAFETY: as above.
+unsafe impl Sync for ForeignEnd {}
+
+impl ForeignEnd {
+    /// Gives an end to the shards that lie in foreign files, and returns the different ones.
+    ///
+    /// The shards of one mapping share it, since an Arrow file has thousands.
+    pub(super) fn assign(shards: &mut [Shard], row_ends: &[usize]) -> Vec<Arc<Self>> {
+        let mut lasts: Vec<_> = (shards.iter().enumerate())
+            .filter_map(|(number, shard)| Some((shard.last_foreign_byte()?, number)))
+            .collect();
+        lasts.sort_unstable();
+        let (mut ends, mut rest) = (Vec::new(), &lasts[..]);
+        while let Some(&(last, highest)) = rest.last() {
+            let (backing, region) = Backing::of(last);
+            let inside;
+            (rest, inside) = rest.split_at(rest.partition_point(|each| each.0 < region.start));
+            if matches!(backing, Backing::Anonymous) {
+                continue;
+            }
+            let page_start = last - last % page_size();
+            let on_page = inside.iter().filter(|each| each.0 >= page_start);
+            let first_rows = on_page.map(|&(_, number)| row_ends[number] - shards[number].rows);
+            let end = Arc::new(Self {
+                address: shards[highest].origin.with_addr(last),
+                page_start,
+                backing,
+                first_row: first_rows.min().unwrap_or(0),
+            });
+            for &(_, number) in inside {
+                shards[number].foreign_end = Some(end.clone());
+            }
+            ends.push(end);
+        }
+        ends
+    }
+
+    /// Whether `count` rows of a shard of this mapping reach into its last page.
+    pub(super) fn is_near(&self, shard: &Shard, row: usize, count: usize) -> bool {
+        count > 0
+            && (shard.foreign_end.as_deref()).is_some_and(|end| std::ptr::eq(end, self))
+            && shard.extent(row, count).end > self.page_start
+    }
+
+    /// Fails if the file was cut short.
+    ///
+    /// Reading beyond the file's last page faults, but the rest of that page just reads as zeros.
+    /// So the file's size is looked up only if the table ends in a zero, on a page that was read.
+    pub(super) fn check_not_cut(&self, was_page_read: impl FnOnce() -> bool) -> Result<()> {
+        // SAFETY: the address lies inside a shard, and the closure owns nothing.
+        let last_byte = unsafe { catch_bus_error(|| self.address.read_volatile()) };
+        let is_cut = match (last_byte, &self.backing) {
+            (None, _) => true,
+            (Some(0), Backing::File(position)) => was_page_read() && position.is_cut_off(),
+            _ => false,
+        };
+        if is_cut {
+            return Err(Error::Rewritten);
+        }
+        Ok(())
+    }
 }
 
 // SAFETY: the memory is only read, and `storage` keeps it alive.
@@ -76,7 +145,7 @@ impl Shard {
             is_even
         });
         let row_bytes = shape[1..].iter().product::<usize>() * item_size;
-        let mut shard = Self {
+        Self {
             storage,
             origin,
             rows: shape[0],
@@ -84,23 +153,15 @@ impl Shard {
             axes,
             run,
             row_bytes,
+            first_bit: None,
             foreign_end: None,
-        };
-        shard.foreign_end = shard.find_foreign_end();
-        shard
+        }
     }
 
-    fn find_foreign_end(&self) -> Option<ForeignEnd> {
-        if self.rows * self.row_bytes == 0 || self.mapping().and_then(Mapping::stamp).is_some() {
-            return None;
-        }
-        let last = self.extent(0, self.rows).end - 1;
-        let backing = Backing::of(last);
-        (!matches!(backing, Backing::Anonymous)).then(|| ForeignEnd {
-            address: self.origin.with_addr(last),
-            page_start: last - last % page_size(),
-            backing,
-        })
+    /// The address of the last byte, unless the core itself has mapped it.
+    fn last_foreign_byte(&self) -> Option<usize> {
+        let is_own = self.mapping().and_then(Mapping::stamp).is_some();
+        (self.rows * self.row_bytes > 0 && !is_own).then(|| self.extent(0, self.rows).end - 1)
     }
 
     /// An array whose first item is `offset` bytes into a mapping.
@@ -142,6 +203,21 @@ impl Shard {
         })
     }
 
+    /// The C-ordered booleans that are packed into this vector of bytes, lowest bit first.
+    pub fn into_bits(self, first_bit: usize, shape: &[usize]) -> Result<Self> {
+        let room = self.contiguous().map_or(0, <[u8]>::len).saturating_mul(8);
+        let end = array_bytes(shape, 1).and_then(|bits| bits.checked_add(first_bit));
+        match shape {
+            [rows, row_shape @ ..] if end.is_some_and(|end| end <= room) => Ok(Self {
+                rows: *rows,
+                row_bytes: row_shape.iter().product(),
+                first_bit: Some(first_bit),
+                ..self
+            }),
+            _ => Err(Error::Value("the booleans do not fit their buffer".into())),
+        }
+    }
+
     pub(super) fn mapping(&self) -> Option<&Mapping> {
         match &self.storage {
             Storage::Mapped(mapping) => Some(mapping),
@@ -169,39 +245,19 @@ impl Shard {
         }
     }
 
-    /// Fails if a foreign file was cut short. `runs` are the first row and the count of each read.
-    ///
-    /// Reading beyond the file's last page faults, but the rest of that page just reads as zeros.
-    /// So the file's size is looked up only if the array ends in a zero, on a page that was read.
-    pub(super) fn check_not_cut(
-        &self,
-        mut runs: impl Iterator<Item = (usize, usize)>,
-    ) -> Result<()> {
-        let Some(end) = &self.foreign_end else {
-            return Ok(());
-        };
-        // SAFETY: the address lies inside the array, and the closure owns nothing.
-        let last_byte = unsafe { catch_bus_error(|| end.address.read_volatile()) };
-        let is_cut = match (last_byte, &end.backing) {
-            (None, _) => true,
-            (Some(0), Backing::File(position)) => {
-                runs.any(|(row, count)| count > 0 && self.extent(row, count).end > end.page_start)
-                    && position.is_cut_off()
-            }
-            _ => false,
-        };
-        if is_cut {
-            return Err(Error::Rewritten.in_any_file(self.path().map(Path::to_owned)));
-        }
-        Ok(())
+    pub fn rows(&self) -> usize {
+        self.rows
     }
 
-    pub(super) fn row_bytes(&self) -> usize {
+    pub fn row_bytes(&self) -> usize {
         self.row_bytes
     }
 
     #[inline]
-    pub(super) fn address(&self, row: usize) -> *const u8 {
+    pub fn address(&self, row: usize) -> *const u8 {
+        if let Some(first_bit) = self.first_bit {
+            return (self.origin).wrapping_add((first_bit + row * self.row_bytes) / 8);
+        }
         self.origin
             .wrapping_offset((row as isize).wrapping_mul(self.row_stride))
     }
@@ -219,6 +275,10 @@ impl Shard {
     #[inline]
     fn extent(&self, row: usize, count: usize) -> Range<usize> {
         let first = self.address(row).addr();
+        if let Some(first_bit) = self.first_bit {
+            let end_bit = first_bit + (row + count) * self.row_bytes;
+            return first..self.origin.addr() + end_bit.div_ceil(8);
+        }
         let mut extent = first..first + self.run;
         for &(length, stride) in self.axes.iter().chain(&[(count, self.row_stride)]) {
             let reach = length.saturating_sub(1) * stride.unsigned_abs();
@@ -232,8 +292,9 @@ impl Shard {
     }
 
     /// All rows, if they lie one after the other.
-    pub(super) fn contiguous(&self) -> Option<&[u8]> {
+    pub fn contiguous(&self) -> Option<&[u8]> {
         let is_packed = self.axes.is_empty()
+            && self.first_bit.is_none()
             && self.row_stride == self.run as isize
             && self.rows * self.row_bytes > 0;
         // SAFETY: that is how the array lies. If the user writes to it meanwhile, a batch gets some
@@ -247,6 +308,13 @@ impl Shard {
     pub(super) fn copy(&self, row: usize, count: usize, out: &mut [u8]) {
         assert!(row + count <= self.rows && out.len() == count * self.row_bytes);
         if out.is_empty() {
+            return;
+        }
+        if let Some(first_bit) = self.first_bit {
+            for (bit, out) in (first_bit + row * self.row_bytes..).zip(out) {
+                // SAFETY: `into_bits` has checked that the rows' bits exist.
+                *out = (unsafe { self.origin.add(bit / 8).read() } >> (bit % 8)) & 1;
+            }
             return;
         }
         if self.axes.is_empty() && (count == 1 || self.row_stride == self.run as isize) {

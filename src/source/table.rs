@@ -1,7 +1,9 @@
 //! Shards that form one array, and the conversion of their items.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::shard::ForeignEnd;
 use super::{Mapping, Shard};
 use crate::error::{Error, Result};
 use crate::runtime::{CastBuffers, Conversion, array_bytes, catch_bus_error, installing_once};
@@ -20,10 +22,16 @@ pub struct Table {
     conversion: Conversion,
     in_files: bool,
     may_fault: bool,
+    has_own_mappings: bool,
+    foreign_ends: Vec<Arc<ForeignEnd>>,
 }
 
 impl Table {
-    pub fn new(shards: Vec<Shard>, row_shape: Vec<usize>, conversion: Conversion) -> Result<Self> {
+    pub fn new(
+        mut shards: Vec<Shard>,
+        row_shape: Vec<usize>,
+        conversion: Conversion,
+    ) -> Result<Self> {
         // With the whole array's size in range, no offset or length of a part of it can overflow.
         let rows = (shards.iter()).fold(0, |rows: usize, shard| rows.saturating_add(shard.rows));
         let shape = [&[rows], &row_shape[..]].concat();
@@ -43,9 +51,12 @@ impl Table {
             *end += shard.rows;
             Some(*end)
         });
+        let ends: Vec<_> = ends.collect();
         let in_files = shards.iter().any(Shard::is_in_file);
         Ok(Self {
-            ends: ends.collect(),
+            foreign_ends: ForeignEnd::assign(&mut shards, &ends),
+            ends,
+            has_own_mappings: shards.iter().any(|shard| shard.mapping().is_some()),
             may_fault: shards.iter().any(Shard::may_fault),
             shards,
             row_shape,
@@ -56,6 +67,10 @@ impl Table {
 
     pub fn rows(&self) -> usize {
         self.ends[self.ends.len() - 1]
+    }
+
+    pub fn shards(&self) -> &[Shard] {
+        &self.shards
     }
 
     pub fn row_shape(&self) -> &[usize] {
@@ -79,7 +94,7 @@ impl Table {
     }
 
     pub fn file(&self) -> Option<PathBuf> {
-        self.shards[0].path().map(Path::to_owned)
+        path_of(&self.shards[0])
     }
 
     /// The number of the shard that holds a row, and the row's number in it.
@@ -145,7 +160,7 @@ impl Table {
             1 => format!("row {start}: {cause}"),
             _ => format!("rows {start} to {}: {cause}", start + len - 1),
         });
-        error.in_any_file(self.shards[self.find(start).0].path().map(Path::to_owned))
+        error.in_any_file(path_of(&self.shards[self.find(start).0]))
     }
 
     /// Runs `read`, which reads the spans, and fails if a file behind them was cut short.
@@ -173,16 +188,30 @@ impl Table {
     }
 
     fn check_not_cut(&self, spans: impl Iterator<Item = Span>) -> Result<()> {
-        if let [only] = &self.shards[..] {
-            return only.check_not_cut(spans.map(|span| (span.start, span.len)));
-        }
         let mut result = Ok(());
-        for span in spans {
-            self.for_each_part(span, |shard, row, count| {
-                if result.is_ok() {
-                    result = shard.check_not_cut([(row, count)].into_iter());
-                }
-            });
+        match &self.foreign_ends[..] {
+            [] => {}
+            [end] => {
+                let reads_last_page = |span| {
+                    let mut is_near = false;
+                    self.for_each_part(span, |shard, row, count| {
+                        is_near |= end.is_near(shard, row, count);
+                    });
+                    is_near
+                };
+                let mut late = spans.filter(|span| span.start + span.len > end.first_row);
+                let first = (self.shards.iter()).find(|shard| shard.foreign_end.is_some());
+                result = (end.check_not_cut(|| late.any(reads_last_page)))
+                    .map_err(|error| error.in_any_file(first.and_then(path_of)));
+            }
+            _ => spans.for_each(|span| {
+                self.for_each_part(span, |shard, row, count| {
+                    if let (Ok(()), Some(end)) = (&result, &shard.foreign_end) {
+                        result = (end.check_not_cut(|| end.is_near(shard, row, count)))
+                            .map_err(|error| error.in_any_file(path_of(shard)));
+                    }
+                });
+            }),
         }
         result
     }
@@ -192,6 +221,9 @@ impl Table {
         if let [only] = &self.shards[..] {
             return only.mapping().map_or(Ok(()), Mapping::check_unchanged);
         }
+        if !self.has_own_mappings {
+            return Ok(());
+        }
         let mut touched = Vec::new();
         for span in spans {
             self.for_each_part(span, |shard, _, _| touched.extend(shard.mapping()));
@@ -200,4 +232,8 @@ impl Table {
         touched.dedup_by_key(|mapping| mapping.extent().0);
         touched.into_iter().try_for_each(Mapping::check_unchanged)
     }
+}
+
+fn path_of(shard: &Shard) -> Option<PathBuf> {
+    shard.path().map(Path::to_owned)
 }

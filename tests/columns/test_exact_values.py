@@ -57,6 +57,11 @@ def loaded(column):
     ],
 )
 def test_values_that_would_change_are_refused(entrance, data, words):
+    if entrance == "ArrayDataset" and "differ in dtype" in words:
+        # One table alone becomes a dict of its columns.
+        with pytest.raises(TypeError, match=words):
+            stoker.ArrayDataset(data, [0, 1])
+        return
     with pytest.raises((TypeError, ValueError), match=words):
         ENTRANCES[entrance](data)
 

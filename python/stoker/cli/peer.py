@@ -15,7 +15,7 @@ from stoker._util.tensors import AnyArray
 from stoker._util.types import Batch, MapDataset, Sample, SampleFunction
 from stoker.cli.recipes import PictureDataset
 from stoker.columns.array import Array
-from stoker.columns.parts import FilePart
+from stoker.columns.parts import BitsPart, FilePart
 from stoker.datasets.folder import ImageFolder
 from stoker.datasets.packed import PackedFolder
 
@@ -29,6 +29,8 @@ class Rows(data.Dataset[Sample]):
     @functools.cached_property
     def rows(self) -> AnyArray:
         (part,) = self._array._parts
+        if isinstance(part, BitsPart):
+            return self._array._read()
         if not isinstance(part, FilePart):
             return part.array
         whole = np.memmap(part.mapping.path, np.uint8, "r")

@@ -95,6 +95,15 @@ def as_array_column(source: ArraySource) -> Array:
     return open_array(source) if isinstance(source, str | os.PathLike) else array_in_memory(source)
 
 
+def map_file(path: str) -> MappedFile:
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        error_type = IsADirectoryError if os.path.isdir(path) else OSError
+        raise error_type(
+            f"{printable(path)}: only a regular file can be mapped; for shards, pass a list of them"
+        )
+    return MappedFile(_core.Mapping(os.path.realpath(path)), path)
+
+
 def _open_shard(
     path: str,
     dtype: AnyDtype | None,
@@ -102,13 +111,8 @@ def _open_shard(
     offset: int,
     key: str | None,
 ) -> Array:
-    if not stat.S_ISREG(os.stat(path).st_mode):
-        error_type = IsADirectoryError if os.path.isdir(path) else OSError
-        raise error_type(
-            f"{printable(path)}: only a regular file can be mapped; for shards, pass a list of them"
-        )
     # Mapped before the header is read, so that a change in between is noticed.
-    mapped = MappedFile(_core.Mapping(os.path.realpath(path)), path)
+    mapped = map_file(path)
     with open(path, "rb") as file:
         size = os.fstat(file.fileno()).st_size
         try:

@@ -36,6 +36,11 @@ class NativeField:
     # Which of its column's fields this is. A tree holds all of them, in this order.
     number: int = 0
 
+    @property
+    def is_text(self) -> bool:
+        """Whether its samples are strings or bytes, of which a batch is a list."""
+        return self.dtype.hasobject or self.form == "bytes"
+
     def read(self, row: int, seed: int = 0) -> AnyArray:
         return self.column.sample(row, self.dtype, seed)
 

@@ -3,6 +3,7 @@
 import ctypes
 import dataclasses
 import functools
+import math
 import mmap
 import operator
 import os
@@ -326,4 +327,37 @@ class TensorPart:
         return array
 
 
-Part = FilePart | MemoryPart | TensorPart
+@dataclasses.dataclass(frozen=True)
+class BitsPart:
+    """Booleans of one bit each, which the core unpacks as it copies them."""
+
+    packed: FilePart | MemoryPart
+    first_bit: int
+    shape: tuple[int, ...]
+
+    is_editable = False
+
+    @property
+    def path(self) -> str | None:
+        return self.packed.path
+
+    @property
+    def location(self) -> Location:
+        return *self.packed.location[:2], self.shape, (self.first_bit,)
+
+    def for_core(self) -> tuple[CoreShard, int, tuple[int, ...]]:
+        return self.packed.for_core(), self.first_bit, self.shape
+
+    def view(self, index: BasicIndex) -> "BitsPart | MemoryPart":
+        """A run of rows stays packed, and anything else is a copy."""
+        of_rows: slice = index[0]
+        rows, row_shape = range(self.shape[0])[of_rows], self.shape[1:]
+        if rows.step == 1 and len(index) == 1:
+            first_bit = self.first_bit + rows.start * math.prod(row_shape)
+            return BitsPart(self.packed, first_bit, (len(rows), *row_shape))
+        whole = _core.Table([self.for_core()], row_shape, 1, [], [])
+        bits = _core.Column.windows(whole, self.shape[0], 1).sample(0, np.dtype(bool), 0)
+        return MemoryPart(bits[index])
+
+
+Part = FilePart | MemoryPart | TensorPart | BitsPart

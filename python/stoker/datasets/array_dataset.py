@@ -8,6 +8,7 @@ from stoker._util.types import Index, MapDataset, Sample
 from stoker.columns.array import by_path
 from stoker.columns.array_files import ArraySource, as_array_column
 from stoker.columns.base import Column
+from stoker.columns.table import as_columns
 from stoker.datasets.base import Dataset
 from stoker.datasets.stack import Record, map_record, record_values
 from stoker.datasets.vision import Transform
@@ -20,7 +21,8 @@ class ArrayDataset(Dataset[Sample]):
         *columns: Columns of one length, which give tuples, or one dict of them, which gives
             dicts. A column is an array, a tensor, an `np.memmap`, a list, a column of pandas or
             Arrow, the path of an array file, or the result of `open_array`, `Ragged`, `Windows` or
-            `Images`. Arrays are not copied.
+            `Images`. Arrays are not copied. A lone table that no one array can hold goes through
+            `open_table`, and gives dicts.
         transform: Called with each whole sample, as arrays or under `stoker.torch` as tensors.
             Being Python, it moves the work from threads to worker processes.
 
@@ -35,6 +37,7 @@ class ArrayDataset(Dataset[Sample]):
     """
 
     def __init__(self, *columns: Any, transform: Transform = None) -> None:
+        columns = (as_columns(columns[0]),) if len(columns) == 1 else columns
         is_dict = len(columns) == 1 and isinstance(columns[0], Mapping)
         self.columns: Record = map_record(_as_column, columns[0] if is_dict else columns)
         self.transform = transform

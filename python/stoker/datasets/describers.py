@@ -11,6 +11,7 @@ from stoker.columns.context import ReadContext
 from stoker.columns.images import Images
 from stoker.columns.labels import Labels
 from stoker.columns.sequences import Ragged, Windows
+from stoker.columns.table_columns import Floats, Lists, Numbers, Strings, Struct
 from stoker.datasets.array_dataset import ArrayDataset, TensorDataset
 from stoker.datasets.base import ConcatDataset
 from stoker.datasets.folder import DatasetFolder, ImageFolder, PictureLoader
@@ -80,6 +81,7 @@ def _describe_pack(dataset: PackedFolder, context: ReadContext) -> Structure:
 
 
 DESCRIBERS.add(lambda column, context: column, Array, Images, Labels, Ragged, Windows)
+DESCRIBERS.add(lambda column, context: column, Floats, Lists, Numbers, Strings, Struct)
 DESCRIBERS.add(_BareArray, np.ndarray, np.memmap)
 DESCRIBERS.add(_describe_array_dataset, ArrayDataset)
 DESCRIBERS.add(_describe_folder, DatasetFolder, ImageFolder)

@@ -8,6 +8,7 @@ mod jpeg;
 mod orientation;
 mod pixels;
 mod png;
+mod stored_mode;
 mod webp;
 
 use std::panic::catch_unwind;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 pub use held::{HeldPicture, SharedBytes};
 pub use jpeg::{SeekIndex, has_simd as jpeg_has_simd};
+pub use stored_mode::stored_mode;
 
 use super::{Mode, Raster, Rect, Size, Source, View};
 use crate::error::{Error, Result};

@@ -60,7 +60,7 @@ class CompiledPlan:
         self, node: Node, path: Path, container: Callable[[list[Sample]], Sequence[Sample]]
     ) -> BatchBuilder:
         """Collation goes field by field, so only the fields with Python in them need samples."""
-        if isinstance(node, NativeField) and self._rules.stacks(node.dtype):
+        if isinstance(node, NativeField) and not node.is_text and self._rules.stacks(node.dtype):
             return self._stack_builder(node, path)
         if not isinstance(node, Record) or (node.interleaved and len(python_reasons(node)) > 1):
             return self._collating_builder(node, path, container)

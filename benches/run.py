@@ -7,6 +7,7 @@ from pathlib import Path
 
 import arrays
 import contest
+import hugging_face
 import images
 import mixing
 import overheads
@@ -23,6 +24,7 @@ WORKLOADS = {
         own_datasets,
         mixing,
         arrays,
+        hugging_face,
         python_datasets,
         overheads,
         scaling,

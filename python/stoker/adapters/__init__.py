@@ -10,6 +10,7 @@ from stoker._util.registry import declare_adapters
 declare_adapters(
     {
         "accelerate": "stoker.adapters.accelerate",
+        "datasets": "stoker.adapters.datasets",
         "lightning": "stoker.adapters.lightning",
         "lightning_fabric": "stoker.adapters.lightning",
         "timm": "stoker.adapters.timm",

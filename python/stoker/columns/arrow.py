@@ -1,5 +1,6 @@
 """Makes columns of Arrow's arrays, over the buffers that those already have. It imports pyarrow."""
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Hashable, Sequence
@@ -73,8 +74,12 @@ def null_rows(chunks: Chunks) -> NDArray[np.int64]:
     return np.concatenate(list(found))
 
 
-def stored_column(chunks: Chunks, storage: ArrowStorage) -> Numbers | Lists | Strings:
+def stored_column(
+    chunks: Chunks, storage: ArrowStorage, *, fix_length: bool = False
+) -> Numbers | Lists | Strings:
     """The column of what the buffers hold, whatever is marked as null.
+
+    With `fix_length`, lists that happen to be of one length are read as rows, without offsets.
 
     Raises:
         TypeError: No column holds this type.
@@ -82,6 +87,11 @@ def stored_column(chunks: Chunks, storage: ArrowStorage) -> Numbers | Lists | St
     kind = chunks[0].type
     if not _has_offsets(kind):
         return _numbers(chunks, storage)
+    if fix_length and _is_list(kind):
+        with contextlib.suppress(TypeError):
+            # The first chunk usually tells, without a look at the others.
+            _common_length(chunks[:1])
+            return _numbers(chunks, storage)
     items = list(map(_items, chunks))
     offsets = list(map(_offsets, chunks))
     starts = itertools.accumulate(map(len, items), initial=0)

@@ -29,6 +29,10 @@ class ReadContext:
     exact_draws_in_columns: bool = False
     # Whether Python code may open files in the core's place: it defers, and no cache is lost.
     may_defer_files: bool = False
+    # False leaves out tracing and the adapters that `optimize=False` turns off.
+    optimize: bool = True
+    # Whether torch would call `__getitems__` of the dataset that is being read.
+    asks_for_batches: bool = False
     # Whether to read copies of the columns that the training loop could edit.
     copies: bool = False
     guards: Guards = field(default_factory=Guards)

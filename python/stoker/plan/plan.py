@@ -46,7 +46,8 @@ class Plan:
     @property
     def defers_pictures(self) -> bool:
         """Whether the core does the pixel work of the PIL images that Python code handles."""
-        runs_python = self.collate.function is not None or bool(python_reasons(self.tree))
+        collates_in_python = self.collate.function is not None and self.collate.recipe is None
+        runs_python = collates_in_python or bool(python_reasons(self.tree))
         return runs_python and self.why_not_deferred is None
 
     @property
@@ -71,7 +72,9 @@ class Plan:
     __repr__ = __str__
 
     def _step_lines(self) -> Iterator[str]:
-        if self.collate.function is not None:
+        if self.collate.known_as is not None:
+            yield f"then: native: {self.collate.known_as}"
+        elif self.collate.function is not None:
             yield "then: collate_fn"
         elif self.collate.padding is not None:
             yield "then: pad and stack"

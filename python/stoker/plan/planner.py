@@ -10,6 +10,7 @@ from stoker.adapters.pillow.scope import why_unsupported
 from stoker.collate.pad import PadCollate
 from stoker.columns.context import Conversions, ReadContext
 from stoker.datasets.base import is_torch_iterable
+from stoker.plan.collators import with_known_collator
 from stoker.plan.paired_pictures import warn_of_separate_draws
 from stoker.plan.plan import Plan
 from stoker.plan.reading import read_dataset
@@ -72,13 +73,18 @@ def inline_plan(
         exact_draws=is_exact,
         exact_draws_in_columns=is_exact,
         may_defer_files=not (undeferred or spec.cache_bytes),
+        optimize=spec.optimize,
+        asks_for_batches=spec.batched,
         copies=copies,
         conversions=conversions or {},
     )
     tree, context = read_dataset(spec.dataset, context)
     collate, reasons = collate_step(spec), python_reasons(tree)
     context.guards.watch_settings(collate.padding)
-    if collate.function is not None:
+    if collate.function is not None and spec.optimize:
+        collate, reason = with_known_collator(collate, tree, context.guards)
+        reasons += [reason] if reason else []
+    elif collate.function is not None:
         reasons.append(f"collate_fn is Python code ({name_of(collate.function)})")
     transform = batch_transform_step(spec)
     context.guards.watch_settings(spec.batch_transform)

@@ -65,14 +65,20 @@ class _Reader:
     def __init__(self, context: ReadContext) -> None:
         self.context = context
         # By id, so that many subsets of one dataset share its columns. The entry keeps it alive.
-        self._trees: dict[int, tuple[Part, Node]] = {}
+        self._trees: dict[tuple[int, bool], tuple[Part, Node]] = {}
 
     def read(self, part: Part) -> Node:
         if isinstance(part, _STRUCTURES):
             return self._build(part, part)
-        if id(part) not in self._trees:
-            self._trees[id(part)] = part, self._read_dataset(cast(MapDataset, part))
-        return self._trees[id(part)][1]
+        asked = self.context.asks_for_batches
+        key = id(part), asked and batch_getter(part) is not None
+        if key not in self._trees:
+            self.context.asks_for_batches = key[1]
+            try:
+                self._trees[key] = part, self._read_dataset(cast(MapDataset, part))
+            finally:
+                self.context.asks_for_batches = asked
+        return self._trees[key][1]
 
     def _read_dataset(self, dataset: MapDataset) -> Node:
         outer = guards = self.context.guards

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from stoker._util.types import Batch
+from stoker.collate.collator_recipe import Recipe
 from stoker.collate.pad import PadCollate
 from stoker.collate.rules import Rules
 from stoker.transforms.mixer import Mixer
@@ -18,6 +19,10 @@ class Collate:
     # At most one of these two is set: padding in the core, or a `collate_fn` in Python.
     padding: PadCollate | None = None
     function: Callable[[Batch], Batch] | None = None
+    # The name of the `collate_fn`, if it is another library's and the core does its work.
+    known_as: str | None = None
+    # Set if it does so on whole native fields. `function` then gets only irregular batches.
+    recipe: Recipe | None = None
 
     @property
     def is_by_field(self) -> bool:

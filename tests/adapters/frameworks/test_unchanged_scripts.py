@@ -21,6 +21,8 @@ def test_the_losses_are_those_of_plain_python(folder, tmp_path, job, ranks):
             assert ours["losses"] == theirs["losses"]
             assert ours["batches of stoker"] == len(set(ours["losses"])) == 12 // ranks
             assert theirs["batches of stoker"] is None
+        # The Trainer's runs on text.
+        assert all(ours["native"] for ours in reports[0][3:])
 
 
 @pytest.mark.parametrize("is_outside", [True, False])

@@ -4,17 +4,21 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from stoker import _core
-from stoker._util.tensors import AnyDtype
+from stoker._util.tensors import AnyArray, AnyDtype
 from stoker._util.text import printable
 from stoker._util.types import Batch, Index, Sample, SampleFunction
+from stoker.collate.collator_recipe import Input
 from stoker.collate.pad import FieldPadder, PaddingRule
 from stoker.collate.structure import Path, field_name
 from stoker.columns.base import NativeField
 from stoker.datasets.batching import field_samples
 from stoker.execution.fetch.base import name_samples
+from stoker.plan.collators import fields_by_key
 from stoker.plan.plan import Plan
-from stoker.plan.tree import Map, Node, PythonField, Record, python_reasons
+from stoker.plan.tree import Map, Node, PythonField, Record, native_fields, python_reasons
 
 # What the core gives for one field of a batch: a stack, a list of arrays, or a padded pair.
 Output: TypeAlias = Any
@@ -34,7 +38,11 @@ class CompiledPlan:
         self.padder = None if plan.collate.padding is None else FieldPadder(plan.collate.padding)
         self.build_batch: BatchBuilder | None = None
         self._rules = plan.collate.rules
-        if plan.collate.is_by_field and not needs_samples:
+        self.recipe = plan.collate.recipe
+        if self.recipe is not None:
+            fields = fields_by_key(plan.tree, self.recipe.bare_key)
+            self.fields += [_collator_input(fields[each.key], each) for each in self.recipe.inputs]
+        elif plan.collate.is_by_field and not needs_samples:
             self.build_batch = self._batch_builder(plan.tree, (), list)
         else:
             self.build_samples = self._list_builder(plan.tree, ())
@@ -47,6 +55,7 @@ class CompiledPlan:
             self.padder
             or not isinstance(tree, Record)
             or not all(isinstance(child, NativeField) for child in tree.children.values())
+            or any(field.form == "list" for field in native_fields(tree))
         ):
             return lambda outputs: build and build(iter(outputs), ())
         if tree.is_dict:
@@ -60,7 +69,7 @@ class CompiledPlan:
         self, node: Node, path: Path, container: Callable[[list[Sample]], Sequence[Sample]]
     ) -> BatchBuilder:
         """Collation goes field by field, so only the fields with Python in them need samples."""
-        if isinstance(node, NativeField) and not node.is_text and self._rules.stacks(node.dtype):
+        if isinstance(node, NativeField) and self._stacks(node):
             return self._stack_builder(node, path)
         if not isinstance(node, Record) or (node.interleaved and len(python_reasons(node)) > 1):
             return self._collating_builder(node, path, container)
@@ -74,12 +83,19 @@ class CompiledPlan:
             return lambda outputs, rows: {key: build(outputs, rows) for key, build in pairs}
         return lambda outputs, rows: [build(outputs, rows) for _, build in pairs]
 
+    def _stacks(self, field: NativeField) -> bool:
+        # `PadCollate` takes a list of lists for a record.
+        is_record = self.padder is not None and field.form == "list" and field.ndim > 1
+        return not (field.is_text or is_record) and self._rules.stacks(field.dtype)
+
     def _stack_builder(self, field: NativeField, path: Path) -> BatchBuilder:
         padder, finish = self.padder, self._rules.finish
         rule = padder and padder.rule(path, field.dtype, field.ndim)
         self.fields.append((field.column, field.dtype, rule or True, field_name(path)))
         if padder and rule:
             return lambda outputs, indices: padder.finish(next(outputs), finish, path)
+        if field.form == "list":
+            return lambda outputs, indices: _transposed(next(outputs), finish)
         return lambda outputs, indices: finish(next(outputs))
 
     def _collating_builder(
@@ -122,6 +138,32 @@ class CompiledPlan:
         return lambda *given: map(
             node.pack, zip(*[build(*given) for build in children], strict=True)
         )
+
+
+def _collator_input(
+    field: Node, wanted: Input
+) -> tuple[_core.Column, AnyDtype, bool | PaddingRule, str]:
+    """The entry of `CompiledPlan.fields` for a field that a known collator needs."""
+    assert isinstance(field, NativeField)
+    column, padding = field.column, wanted.padding
+    if column.is_uniform(0):
+        # Stacking is quicker, and the rows may need no padding.
+        rule = wanted.rule()
+        length = len(field.read(0)) if padding and len(column) else 0
+        stacks = length % rule.multiple_of == 0
+    else:
+        # Sequences that the collator only stacks are padded too, to learn their lengths.
+        stacks = field.origin is not None
+    return column, field.dtype, stacks or wanted.rule(), field_name((wanted.key,))
+
+
+def _transposed(stack: AnyArray, finish: Callable[[AnyArray], Batch]) -> list[Batch]:
+    """What default collation makes of lists: for each place in them, a vector over the batch."""
+
+    def split(rows: AnyArray) -> list[Batch]:
+        return [finish(row) if row.ndim == 1 else split(row) for row in rows]
+
+    return split(np.moveaxis(stack, 0, -1).copy())
 
 
 def _mapped(function: SampleFunction | None, samples: Iterable[Sample]) -> Iterable[Sample]:

@@ -28,7 +28,8 @@ Delivery: TypeAlias = tuple[list[Output], int, list[tuple[int, str | None, Excep
 class NativeFetcher(MapFetcher):
     """A task that the core cannot take goes to the dataset's own `__getitem__`.
 
-    That is one with no indices, or with some that are not integers.
+    That is one with no indices, with some that are not integers, or whose samples a known collator
+    finds irregular.
     """
 
     queue: _core.Queue
@@ -95,7 +96,10 @@ class NativeFetcher(MapFetcher):
         if not size:
             return FetchResult(None, None, bad)
         if not compiled.visits_samples:
-            batch = compiled.assemble(outputs)
+            if compiled.recipe is None:
+                batch = compiled.assemble(outputs)
+            elif (batch := compiled.recipe.assemble(outputs, self._engine)) is None:
+                return self.fetch_in_python(task)
             if not self._core_finishes:
                 batch = self._transform(batch, task.position)
             return tuple.__new__(FetchResult, (batch, size, bad, None))

@@ -28,7 +28,9 @@ def linear_model():
 
 def report(losses, loader):
     batches = loader.stats().batches if hasattr(loader, "stats") else None
-    return {"losses": [float(loss).hex() for loss in losses], "batches of stoker": batches}
+    native = hasattr(loader, "explain") and loader.explain().native
+    losses = [float(loss).hex() for loss in losses]
+    return {"losses": losses, "batches of stoker": batches, "native": native}
 
 
 def with_timm(folder, use_multi_epochs_loader):
@@ -67,8 +69,37 @@ def with_trainer(folder):
     config = transformers.ViTConfig(
         num_hidden_layers=1, num_attention_heads=1, num_labels=3, **sizes
     )
+    model = transformers.ViTForImageClassification(config)
+    return trained(model, collate, torchvision.datasets.ImageFolder(folder, RECIPE))
+
+
+def with_trainer_on_text(is_arrow, workers):
+    import datasets
+    import tokenizers
+    import transformers
+
+    seed()
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"<pad>": 0}, "<pad>"))
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words, pad_token="<pad>")
+    ids = [np.random.randint(1, 20, 2 + row % 7).tolist() for row in range(24)]
+    columns = {"input_ids": ids, "label": [row % 2 for row in range(24)], "text": ["unused"] * 24}
+    rows = datasets.Dataset.from_dict(columns)
+    sizes = {"vocab_size": 20, "hidden_size": 8, "intermediate_size": 8}
+    config = transformers.BertConfig(num_hidden_layers=1, num_attention_heads=1, **sizes)
+    return trained(
+        transformers.BertForSequenceClassification(config),
+        transformers.DataCollatorWithPadding(tokenizer),
+        # Around any other dataset, it is a wrapper of the collator that drops the text.
+        rows if is_arrow else torch.utils.data.Subset(rows, range(24)),
+        dataloader_num_workers=workers,
+    )
+
+
+def trained(model, collate, dataset, **options):
+    import transformers
+
     trainer = transformers.Trainer(
-        transformers.ViTForImageClassification(config),
+        model,
         transformers.TrainingArguments(
             "output",
             num_train_epochs=2,
@@ -78,9 +109,10 @@ def with_trainer(folder):
             report_to=[],
             use_cpu=True,
             disable_tqdm=True,
+            **options,
         ),
         collate,
-        torchvision.datasets.ImageFolder(folder, RECIPE),
+        dataset,
     )
     trainer.train()
     losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
@@ -123,6 +155,7 @@ if __name__ == "__main__":
         reports = [with_lightning(folder)]
     else:
         reports = [with_timm(folder, False), with_timm(folder, True), with_trainer(folder)]
+        reports += [with_trainer_on_text(True, 0), with_trainer_on_text(False, 1)]
     Path(f"{output}{os.environ.get('LOCAL_RANK', 0)}.json").write_text(json.dumps(reports))
     if job == "lightning":
         torch.distributed.barrier()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageDraw
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,18 @@ class Inputs:
                     (folder := partial / f"class{number % 10}").mkdir(parents=True, exist_ok=True)
                     shutil.copyfile(photo, folder / f"{number}.jpg")
         return str(root)
+
+    def masks(self) -> list[Path]:
+        """A palette PNG for each file of `image_folder`, in sorted order, as Pascal VOC has."""
+        folder = Path(self.image_folder())
+        root, photos = folder.with_name(f"masks-of-{folder.name}"), sorted(folder.glob("*/*"))
+        with _making(root) as partial:
+            if partial:
+                partial.mkdir()
+                for number, photo in enumerate(photos):
+                    with Image.open(photo) as opened:
+                        _draw_mask(opened.size, number).save(partial / f"{number}.png")
+        return [root / f"{number}.png" for number in range(len(photos))]
 
     def rows(self, count: int, row_bytes: int) -> Path:
         """A float32 array whose rows start on a page if their size allows it."""
@@ -85,6 +97,18 @@ def _jpegs(folder: Path) -> list[Path]:
     if not photos:
         raise SystemExit(f"{folder} holds no JPEG files")
     return photos
+
+
+def _draw_mask(size: tuple[int, int], seed: int) -> Image.Image:
+    """Three ragged objects of 20 classes, each outlined in the ignored class."""
+    random, mask = np.random.default_rng(seed), Image.new("P", size)
+    mask.putpalette(random.bytes(768))
+    angles = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+    for label in random.integers(1, 21, 3).tolist():
+        rays = random.uniform(0.15, 0.3, (24, 1)) * np.stack([np.cos(angles), np.sin(angles)], 1)
+        outline = (random.uniform(0.2, 0.8, 2) + rays) * size
+        ImageDraw.Draw(mask).polygon(outline.ravel().tolist(), label, 255, 4)
+    return mask
 
 
 def _draw_photos(folder: Path) -> list[Path]:

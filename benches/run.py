@@ -5,6 +5,7 @@ import json
 import tempfile
 from pathlib import Path
 
+import annotated
 import arrays
 import contest
 import hugging_face
@@ -22,6 +23,7 @@ WORKLOADS = {
     for module in (
         images,
         own_datasets,
+        annotated,
         mixing,
         arrays,
         hugging_face,

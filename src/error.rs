@@ -55,11 +55,12 @@ impl Error {
         }
     }
 
+    /// With the sample's file if it has one, unless the error names a file already.
     #[must_use]
     pub fn in_any_file(self, path: Option<PathBuf>) -> Self {
         match path {
-            Some(path) => self.in_file(path),
-            None => self,
+            Some(path) if !matches!(self, Self::InFile { .. }) => self.in_file(path),
+            _ => self,
         }
     }
 

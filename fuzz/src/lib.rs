@@ -20,6 +20,7 @@ pub fn open(file: &[u8], mode: Mode) -> Option<Picture<'_>> {
         exif_orientation: true,
         max_pixels: 1 << 17,
         load_truncated: false,
+        class_numbers: false,
     };
     decode::open(Encoded::whole(file), options, &Refusal).ok()
 }

@@ -11,6 +11,7 @@ from stoker._util.worker_info import get_worker_info, shard
 from stoker.collate.default import default_collate, default_convert
 from stoker.collate.pad import PadCollate
 from stoker.collate.padded import Padded
+from stoker.columns.annotations import Boxes, KeyPoints, Masks
 from stoker.columns.array_files import open_array
 from stoker.columns.decoding import decode_image
 from stoker.columns.images import Images
@@ -39,6 +40,7 @@ __all__ = [
     "ArrayDataset",
     "BatchSampler",
     "BlockShuffleSampler",
+    "Boxes",
     "BucketBatchSampler",
     "ChainDataset",
     "ConcatDataset",
@@ -50,7 +52,9 @@ __all__ = [
     "ImageFolder",
     "Images",
     "IterableDataset",
+    "KeyPoints",
     "LazyShuffleSampler",
+    "Masks",
     "PadCollate",
     "Padded",
     "Ragged",

@@ -17,6 +17,7 @@ use crate::column::{
     Column, Converted, Lists, PictureStorage, Pictures, RowBytes, Slices, Slicing,
 };
 use crate::image::decode::stored_mode;
+use crate::image::transform::Pipeline;
 use crate::image::{Mode, Size};
 use crate::runtime::Scalar;
 use crate::sample::Stream;
@@ -26,12 +27,24 @@ use crate::source::{ByteSource, ReadOptions};
 pub struct PyColumn(pub Column);
 
 #[derive(FromPyObject)]
-enum PictureSource<'py> {
+pub enum PictureSource<'py> {
     Files(Bound<'py, PyPathList>),
     Rows(Bound<'py, PyColumn>),
 }
 
 impl PictureSource<'_> {
+    pub fn pictures(&self, decoder: &Decoder, pipeline: Pipeline) -> PyResult<Pictures> {
+        let (source, storage) = self.open()?;
+        let fallback = decoder.fallback.clone();
+        Ok(Pictures::new(
+            source,
+            storage,
+            decoder.options,
+            fallback,
+            pipeline,
+        ))
+    }
+
     fn open(&self) -> PyResult<(Arc<dyn ByteSource>, PictureStorage)> {
         let column = match self {
             Self::Files(paths) => return Ok((paths.get().0.clone(), PictureStorage::Encoded)),
@@ -100,14 +113,7 @@ impl PyColumn {
     ) -> PyResult<(Self, usize)> {
         let has_channels = !pipeline.0.is_picture() || pipeline.0.output_mode().channels() > 1;
         let ndim = 2 + usize::from(has_channels);
-        let (source, storage) = pictures.open()?;
-        let images = Pictures::new(
-            source,
-            storage,
-            decoder.options,
-            decoder.fallback.clone(),
-            pipeline.0.clone(),
-        );
+        let images = pictures.pictures(decoder, pipeline.0.clone())?;
         if types.is_empty() {
             return Ok((Self(Column::decoded(Arc::new(images))), ndim));
         }

@@ -122,6 +122,7 @@ pub struct Decoder {
 #[pymethods]
 impl Decoder {
     #[new]
+    #[pyo3(signature = (mode, exif_orientation, max_pixels, fallback, clipped, class_numbers=false))]
     fn new(
         py: Python<'_>,
         mode: &str,
@@ -129,6 +130,7 @@ impl Decoder {
         max_pixels: Option<usize>,
         fallback: Py<PyAny>,
         clipped: Py<PyAny>,
+        class_numbers: bool,
     ) -> PyResult<Self> {
         Ok(Self {
             options: Options {
@@ -136,6 +138,7 @@ impl Decoder {
                 exif_orientation,
                 max_pixels: max_pixels.unwrap_or(usize::MAX),
                 load_truncated: loads_truncated(py)?,
+                class_numbers,
             },
             fallback: Arc::new(Pillow {
                 decode: fallback,

@@ -3,6 +3,7 @@
 // PyO3 hands most arguments over by value.
 #![allow(clippy::needless_pass_by_value)]
 
+mod annotations;
 mod batch_steps;
 mod collate;
 mod column;
@@ -32,6 +33,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("DEBUG_BUILD", cfg!(debug_assertions))?;
     module.add("JPEG_SIMD", crate::image::decode::jpeg_has_simd())?;
     batch_steps::register(module)?;
+    annotations::register(module)?;
     collate::register(module)?;
     column::register(module)?;
     decode::register(module)?;

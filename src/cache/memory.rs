@@ -47,14 +47,14 @@ pub struct MemoryCache {
 
 impl Cached {
     fn tier(&self) -> usize {
-        usize::from(matches!(self, Self::Pixels(_)))
+        usize::from(matches!(self, Self::Pixels(..)))
     }
 
     fn bytes(&self) -> usize {
         ENTRY_OVERHEAD
             + match self {
                 Self::Index(index) => index.heap_bytes(),
-                Self::Pixels(raster) => raster.data.capacity(),
+                Self::Pixels(raster, _) => raster.data.capacity(),
             }
     }
 }

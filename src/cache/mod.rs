@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 pub use memory::MemoryCache;
 
-use crate::image::Raster;
 use crate::image::decode::SeekIndex;
+use crate::image::{Raster, Size};
 
 #[derive(Clone, Copy)]
 pub struct Key {
@@ -22,7 +22,8 @@ pub struct Key {
 #[derive(Clone)]
 pub enum Cached {
     Index(Arc<SeekIndex>),
-    Pixels(Arc<Raster>),
+    /// With the size of the picture that they were made from.
+    Pixels(Arc<Raster>, Size),
 }
 
 /// Bytes, entries and hits of the index tier and of the pixel tier, and the number of look-ups.

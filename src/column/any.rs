@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Decode, Gather, HeapSink, IndexMap, Slots, Workspace};
+use super::{Decode, Gather, HeapSink, IndexMap, Workspace};
 use crate::error::{Error, Result};
 use crate::runtime::{Block, Interrupt, StageTimes};
 use crate::sample::Stream;
@@ -50,10 +50,7 @@ impl Column {
         match self {
             Self::Gathered(map) => {
                 let (column, row) = map.resolve(index)?;
-                let span = column.span_of(row)?;
-                let mut block = column.block_for(span)?;
-                column.read(&[span], Slots::Separate(&mut [&mut block.buffer]))?;
-                Ok(vec![block])
+                Ok(vec![column.read_row(row)?])
             }
             Self::Decoded(map) => {
                 let (column, row) = map.resolve(index)?;
@@ -83,11 +80,7 @@ impl Column {
     pub fn recipes(&self) -> Vec<u64> {
         match self {
             Self::Gathered(_) => Vec::new(),
-            Self::Decoded(map) => map
-                .leaves()
-                .into_iter()
-                .filter_map(Decode::recipe)
-                .collect(),
+            Self::Decoded(map) => map.leaves().into_iter().flat_map(Decode::recipes).collect(),
         }
     }
 

@@ -15,6 +15,16 @@ pub struct Workspace<'a> {
     pub interrupt: Interrupt<'a>,
 }
 
+impl Workspace<'_> {
+    /// The same, for one of a sample's several files.
+    pub fn reborrow(&mut self) -> Workspace<'_> {
+        Workspace {
+            times: self.times,
+            ..*self
+        }
+    }
+}
+
 /// A column whose samples are costly, can fail one by one, and show their size only when made.
 ///
 /// It may fill several fields, such as a picture and its mask, from one read and one set of draws.
@@ -48,6 +58,11 @@ pub trait Decode: Send + Sync {
         None
     }
 
+    /// The `recipe` of each of a sample's files.
+    fn recipes(&self) -> Vec<u64> {
+        self.recipe().into_iter().collect()
+    }
+
     /// The sample's file as users know it, for errors.
     fn file(&self, _row: usize) -> Option<PathBuf> {
         None
@@ -77,12 +92,14 @@ pub struct HeapSink {
 }
 
 impl HeapSink {
+    pub fn new(item_size: usize) -> Self {
+        let block = None;
+        Self { item_size, block }
+    }
+
     /// One for each field of the column.
     pub fn for_fields(column: &dyn Decode) -> Vec<Self> {
-        let sink = |field| Self {
-            item_size: column.item_size(field),
-            block: None,
-        };
+        let sink = |field| Self::new(column.item_size(field));
         (0..column.field_count()).map(sink).collect()
     }
 

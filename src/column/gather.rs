@@ -51,6 +51,14 @@ pub trait Gather: Send + Sync {
         Block::on_heap(self.shape(span.len), self.item_size())
     }
 
+    /// One sample, in a block of its own.
+    fn read_row(&self, row: usize) -> Result<Block> {
+        let span = self.span_of(row)?;
+        let mut block = self.block_for(span)?;
+        self.read(&[span], Slots::Separate(&mut [&mut block.buffer]))?;
+        Ok(block)
+    }
+
     fn shape(&self, steps: usize) -> Vec<usize> {
         let leading = self.is_sequence().then_some(steps);
         leading

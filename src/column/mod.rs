@@ -2,8 +2,10 @@
 //!
 //! There are two kinds. A `Gather` column knows its samples' sizes and copies a batch in bulk: rows,
 //! windows and sequences. A `Decode` column makes one sample at a time, and may fill several fields
-//! with it: pictures. An `IndexMap` puts subsets and concatenations in front of either.
+//! with it: pictures, and whole records of pictures and annotations. An `IndexMap` puts subsets and
+//! concatenations in front of either.
 
+mod annotated;
 mod any;
 mod converted;
 mod decode;
@@ -15,6 +17,7 @@ mod row_bytes;
 mod slices;
 mod with_paths;
 
+pub use annotated::{Annotated, MaskSource, Member};
 pub use any::Column;
 pub use converted::Converted;
 pub use decode::{Decode, FieldSinks, HeapSink, Workspace};

@@ -11,6 +11,7 @@ use super::{Decode, FieldSinks, Workspace};
 use crate::cache::{Cache, Cached, Key};
 use crate::error::{Error, Result};
 use crate::image::decode::{self, Encoded, Fallback, Format, Options, Picture};
+use crate::image::transform::annotations::Annotations;
 use crate::image::transform::{Pipeline, Sink};
 use crate::image::{Mode, Raster, Rect, Size, Source, View};
 use crate::runtime::{Interrupt, Stage, StageTimes, populate};
@@ -93,12 +94,37 @@ impl Pictures {
         decode::open(Encoded { bytes, whole_file }, self.options, &*self.fallback)
     }
 
+    /// Makes one sample. Its annotations follow the steps, if it has any.
+    pub(super) fn write(
+        &self,
+        row: usize,
+        random: &mut Stream,
+        annotations: Option<&mut Annotations>,
+        sink: &mut dyn Sink,
+        workspace: Workspace<'_>,
+    ) -> Result<()> {
+        thread_local!(static SCRATCH: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
+        let mut bytes = SCRATCH.take();
+        let sample = Sample {
+            random,
+            annotations,
+            sink,
+        };
+        let result = match workspace.cache.filter(|_| self.recipe().is_some()) {
+            Some(cache) => self.decode_cached(row, &mut bytes, cache, sample, workspace),
+            None => self.decode_uncached(row, &mut bytes, sample, workspace),
+        };
+        if bytes.capacity() <= MAX_KEPT_SCRATCH {
+            SCRATCH.set(bytes);
+        }
+        result
+    }
+
     fn decode_uncached(
         &self,
         row: usize,
         bytes: &mut Vec<u8>,
-        random: &mut Stream,
-        sink: &mut dyn Sink,
+        sample: Sample<'_>,
         Workspace {
             times, interrupt, ..
         }: Workspace<'_>,
@@ -107,15 +133,14 @@ impl Pictures {
         if let PictureStorage::Pixels(size, mode) = self.storage {
             let mut pixels = View::packed(bytes, size, mode);
             if mode == self.options.mode {
-                return self.pipeline.run(&mut pixels, random, sink);
+                return sample.run(&self.pipeline, &mut pixels);
             }
             let converted = &mut decode::open_pixels(pixels, self.options, &*self.fallback)?;
-            return self.pipeline.run(converted, random, sink);
+            return sample.run(&self.pipeline, converted);
         }
         times.lap(Stage::Read);
         let source = &mut self.open(bytes, &contents)?;
-        self.pipeline
-            .run(&mut Timed { source, times }, random, sink)
+        sample.run(&self.pipeline, &mut Timed { source, times })
     }
 
     fn decode_cached(
@@ -123,8 +148,7 @@ impl Pictures {
         row: usize,
         bytes: &mut Vec<u8>,
         cache: &dyn Cache,
-        random: &mut Stream,
-        sink: &mut dyn Sink,
+        sample: Sample<'_>,
         Workspace {
             times, interrupt, ..
         }: Workspace<'_>,
@@ -137,9 +161,9 @@ impl Pictures {
             (split.key(bytes, contents.version), Some(contents))
         };
         let mut index = match cache.get(key) {
-            Some(Cached::Pixels(raster)) => {
+            Some(Cached::Pixels(raster, size)) => {
                 times.lap(Stage::Read);
-                return split.rest.run(&mut raster.view(), random, sink);
+                return sample.finish(split, &raster, size);
             }
             Some(Cached::Index(index)) => Some(index),
             None => None,
@@ -154,30 +178,53 @@ impl Pictures {
         let source = &mut self.open(bytes, &contents)?;
         let is_jpeg = Format::of(bytes) == Some(Format::Jpeg);
         if cache.wants_pixels(split.guess_bytes(source.size()), bytes.len(), is_jpeg) {
+            let size = source.size();
             let mut head_output = RasterSink(Raster {
                 data: Vec::new(),
-                size: source.size(),
+                size,
                 mode: split.head.output_mode(),
             });
-            split
-                .head
-                .run(&mut Timed { source, times }, random, &mut head_output)?;
+            split.head.run(
+                &mut Timed { source, times },
+                sample.random,
+                &mut head_output,
+            )?;
             split.last_bytes.store(head_output.0.data.len(), Relaxed);
             let raster = Arc::new(head_output.0);
             if source.is_repeatable() {
-                cache.put(key, Cached::Pixels(raster.clone()));
+                cache.put(key, Cached::Pixels(raster.clone(), size));
             }
-            return split.rest.run(&mut raster.view(), random, sink);
+            return sample.finish(split, &raster, size);
         }
         if index.is_some() || cache.wants_index(bytes.len()) {
             source.seek_with(index);
         }
-        self.pipeline
-            .run(&mut Timed { source, times }, random, sink)?;
+        sample.run(&self.pipeline, &mut Timed { source, times })?;
         if let Some(index) = source.take_index() {
             cache.put(key, Cached::Index(index));
         }
         Ok(())
+    }
+}
+
+/// One sample's draws, what follows them, and where its pixels go.
+struct Sample<'a> {
+    random: &'a mut Stream,
+    annotations: Option<&'a mut Annotations>,
+    sink: &'a mut dyn Sink,
+}
+
+impl Sample<'_> {
+    fn run(self, pipeline: &Pipeline, source: &mut dyn Source) -> Result<()> {
+        pipeline.run_annotated(source, self.random, self.annotations, self.sink)
+    }
+
+    /// Goes on from what the head has made of a picture of this size.
+    fn finish(mut self, split: &Split, raster: &Raster, size: Size) -> Result<()> {
+        if let Some(annotations) = &mut self.annotations {
+            split.head.draw_alone(size, annotations, self.random)?;
+        }
+        self.run(&split.rest, &mut raster.view())
     }
 }
 
@@ -219,16 +266,7 @@ impl Decode for Pictures {
         sinks: &mut dyn FieldSinks,
         workspace: Workspace<'_>,
     ) -> Result<()> {
-        thread_local!(static SCRATCH: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
-        let (mut bytes, sink) = (SCRATCH.take(), sinks.field(0));
-        let result = match workspace.cache.filter(|_| self.recipe().is_some()) {
-            Some(cache) => self.decode_cached(row, &mut bytes, cache, random, sink, workspace),
-            None => self.decode_uncached(row, &mut bytes, random, sink, workspace),
-        };
-        if bytes.capacity() <= MAX_KEPT_SCRATCH {
-            SCRATCH.set(bytes);
-        }
-        result
+        self.write(row, random, None, sinks.field(0), workspace)
     }
 
     fn read_ahead(&self, rows: &[usize]) {

@@ -2,7 +2,7 @@
 
 pub mod decode;
 mod raster;
-mod scratch;
+pub(crate) mod scratch;
 pub mod transform;
 
 pub use raster::{Mode, Raster, Rect, Size, Source, View};

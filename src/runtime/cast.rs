@@ -253,6 +253,16 @@ impl Drop for CastBuffers {
 }
 
 impl Conversion {
+    /// From the first of `types` through each of the others, in native byte order.
+    pub fn through(types: &[Scalar]) -> Self {
+        let changes = types.iter().any(|&scalar| scalar != types[0]);
+        Self {
+            stored_size: types[0].size(),
+            swaps: Vec::new(),
+            types: if changes { types.to_vec() } else { Vec::new() },
+        }
+    }
+
     pub fn item_size(&self) -> usize {
         self.types
             .last()

@@ -17,7 +17,13 @@ from tests.support import SHARED, assert_same
 CHECK = SHARED / "released" / "check.py"
 RELEASES = sorted(Path(__file__).parent.glob("*.zip"))
 # The transforms that no release has stored a sample of yet.
-UNRELEASED = ("CutMix", "MixUp")
+UNRELEASED = (
+    *("AugMix", "AutoAugment", "AutoAugmentPolicy", "CutMix", "MixUp", "RandomAdjustSharpness"),
+    *("RandomAutocontrast", "RandomEqualize", "RandomInvert", "RandomOrder", "RandomPerspective"),
+    *("RandomPhotometricDistort", "RandomPosterize", "RandomSolarize"),
+    *("RandomIoUCrop", "RandomShortestSize", "RandomZoomOut", "SanitizeBoundingBoxes"),
+    "ScaleJitter",
+)
 
 
 @pytest.mark.skipif(not CHECK.exists(), reason="the releases' records are not beside the checkout")

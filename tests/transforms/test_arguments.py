@@ -40,6 +40,9 @@ GOOD = [
     ("RandomPerspective", (0.2, 0.3, 3, None)),
     ("RandomPhotometricDistort", ()),
     ("RandomOrder", ([abs, len],)),
+    ("RandomZoomOut", (3,)),
+    ("RandomIoUCrop", ()),
+    ("SanitizeBoundingBoxes", (2,)),
     ("RandomErasing", ()),
     ("Normalize", ([0.5], [2])),
     ("ToTensor", ()),
@@ -52,6 +55,8 @@ GOOD = [
     ("RandomApply", ([abs], 0.2)),
     ("RandomChoice", ([abs], [1])),
 ]
+# Versions of torchvision differ in whether these keep `interpolation` as text.
+SCALING = [("ScaleJitter", ((5, 6),)), ("RandomShortestSize", (5, 9))]
 BAD = [
     ("Resize", (2.5,)),
     ("Resize", (None,)),
@@ -80,6 +85,8 @@ BAD = [
     ("RandomErasing", (1, (0, 1), (1, 2), None)),
     ("AugMix", (11,)),
     ("RandomOrder", (abs,)),
+    ("RandomZoomOut", (0, (0.5, 2))),
+    ("SanitizeBoundingBoxes", (0,)),
     ("Lambda", (1,)),
     ("RandomChoice", ([abs], 1)),
 ]
@@ -91,7 +98,7 @@ def reference(name):
 
 def test_every_transform_is_covered():
     # The batch transforms have keyword arguments alone, and tests of their own.
-    covered = {name for name, _ in GOOD} | {"CutMix", "MixUp"}
+    covered = {name for name, _ in GOOD + SCALING} | {"CutMix", "MixUp"}
     assert covered == set(T.__all__) - {"AutoAugmentPolicy", "InterpolationMode"}
 
 
@@ -108,6 +115,16 @@ def test_signature_attributes_repr_and_pickle(name, arguments):
         key: str(value) for key, value in public.items()
     }
     assert repr(pickle.loads(pickle.dumps(ours))) == repr(theirs)
+
+
+@pytest.mark.parametrize(("name", "arguments"), SCALING)
+def test_the_arguments_of_random_scaling(name, arguments):
+    ours, theirs = pickle.loads(pickle.dumps(getattr(T, name)(*arguments))), reference(name)
+    assert list(inspect.signature(type(ours)).parameters) == list(
+        inspect.signature(theirs).parameters
+    )
+    expected = vars(theirs(*arguments)) | {"interpolation": T.InterpolationMode.BILINEAR}
+    assert vars(ours).items() <= expected.items()
 
 
 @pytest.mark.parametrize(("name", "arguments"), BAD)

@@ -31,7 +31,7 @@ class NativeField:
     present: SampleFunction | None = None
     # Set if the column was made from a copy of a list that the user may edit.
     is_stale: RowCheck | None = None
-    # The `Images` that the field comes from, if any.
+    # For pictures, annotations and their labels, the column that the field comes from.
     origin: "Column | None" = None
     # Which of its column's fields this is. A tree holds all of them, in this order.
     number: int = 0

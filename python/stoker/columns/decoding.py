@@ -15,15 +15,23 @@ from stoker._util.text import printable
 from stoker.columns.pillow_files import PictureFile, open_picture
 
 _Buffer = bytes | bytearray | memoryview | npt.NDArray[np.uint8]
-_DEEP_GRAY_MODES = ("I", "I;16", "I;16B", "I;16L", "I;16N")
+DEEP_GRAY_MODES = ("I", "I;16", "I;16B", "I;16L", "I;16N")
 
 
-def make_decoder(mode: str = "RGB", exif_orientation: bool = False) -> _core.Decoder:
-    """Return a native decoder that refuses the sizes that Pillow refuses at this moment."""
+def make_decoder(
+    mode: str = "RGB", exif_orientation: bool = False, *, class_numbers: bool = False
+) -> _core.Decoder:
+    """Return a native decoder that refuses the sizes that Pillow refuses at this moment.
+
+    With `class_numbers` it reads masks, in mode L or I;16.
+    """
     limit = Image.MAX_IMAGE_PIXELS
     # Pillow only warns at its limit, and refuses at twice that.
     max_pixels = None if limit is None else int(min(2 * limit, sys.maxsize))
-    return _core.Decoder(mode, bool(exif_orientation), max_pixels, pillow_decode, _warn_of_clipping)
+    fallback = _pillow_classes if class_numbers else pillow_decode
+    return _core.Decoder(
+        mode, bool(exif_orientation), max_pixels, fallback, _warn_of_clipping, class_numbers
+    )
 
 
 def pillow_decode(file: PictureFile, mode: str, exif_orientation: bool) -> Image.Image:
@@ -33,6 +41,25 @@ def pillow_decode(file: PictureFile, mode: str, exif_orientation: bool) -> Image
         if exif_orientation:
             ImageOps.exif_transpose(image, in_place=True)
         return _convert(image, mode)
+
+
+def _pillow_classes(file: PictureFile, mode: str, exif_orientation: bool) -> Image.Image:
+    """The core's fallback for a mask: the file's own numbers, in a picture of `mode`."""
+    with open_picture(file) as image:
+        stored, numbers = image.mode, np.asarray(image)
+    if stored not in ("1", "L", "P", *DEEP_GRAY_MODES):
+        raise OSError(
+            f"a mask holds class numbers, as a palette, gray or 16-bit picture does, but this one "
+            f"has mode {stored}. Convert its colours to numbers"
+        )
+    converted = (numbers != 0 if stored == "1" else numbers).astype("u1" if mode == "L" else "<u2")
+    if stored != "1" and not np.array_equal(converted, numbers):
+        remedy = "use Masks(...).astype(np.uint16)" if mode == "L" else "store the masks as arrays"
+        raise OSError(
+            f"the mask's numbers run from {numbers.min()} to {numbers.max()}, which "
+            f"{converted.dtype} cannot hold: {remedy}"
+        )
+    return Image.fromarray(converted)
 
 
 def decode_image(
@@ -85,7 +112,7 @@ def _encoded_bytes(source: _Buffer) -> bytes:
 
 
 def _convert(image: Image.Image, mode: str) -> Image.Image:
-    if image.mode in _DEEP_GRAY_MODES:
+    if image.mode in DEEP_GRAY_MODES:
         values = np.asarray(image)
         if mode == "I;16":
             return Image.fromarray(values.clip(0, 65535).astype("<u2"))

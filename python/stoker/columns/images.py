@@ -128,13 +128,22 @@ class Images(Column):
             for root in filter(None, map(self._roots.get, names)):
                 root.check(paths.base)
 
-    def _split(self, context: ReadContext) -> tuple[NativeField, PythonStep | None]:
-        self._check_roots()
-        # All that `_lower` reads, other than this column's attributes.
+    def _core_source(self, context: ReadContext) -> _core.PathList | _core.Column:
+        source = self.source
+        return (
+            source if isinstance(source, _core.PathList) else source._native_field(context).column
+        )
+
+    def _watch(self, context: ReadContext) -> None:
+        """Guard all that `_lower` reads, other than this column's attributes."""
         context.guards.watch_settings(self.transform)
         context.guards.watch_value(lambda: Image.MAX_IMAGE_PIXELS)
         if torch_is_loaded():
             context.guards.watch_value(sys.modules["torch"].get_default_dtype)
+
+    def _split(self, context: ReadContext) -> tuple[NativeField, PythonStep | None]:
+        self._check_roots()
+        self._watch(context)
         field, lowered = self._lower(context)
         field = dataclasses.replace(field, origin=self)
         return field, None if lowered.rest is None else PythonStep(
@@ -152,12 +161,11 @@ class Images(Column):
         casts: tuple[str, ...] = ()
         for target in self._dtypes:
             casts, dtype = extend_casts(casts, dtype, target), target.newbyteorder("=")
-        source = self.source
-        pictures = (
-            source if isinstance(source, _core.PathList) else source._native_field(context).column
-        )
         column, ndim = _core.Column.images(
-            pictures, make_decoder(self.mode, self.exif_orientation), lowered.pipeline, casts
+            self._core_source(context),
+            make_decoder(self.mode, self.exif_orientation),
+            lowered.pipeline,
+            casts,
         )
         if not self._dtypes:
             form = "picture" if lowered.is_picture else "tensor" if lowered.is_tensor else "array"

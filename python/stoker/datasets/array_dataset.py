@@ -8,6 +8,8 @@ from stoker._util.types import Index, MapDataset, Sample
 from stoker.columns.array import by_path
 from stoker.columns.array_files import ArraySource, as_array_column
 from stoker.columns.base import Column
+from stoker.columns.context import ReadContext
+from stoker.columns.records import is_joint, plan_record
 from stoker.columns.table import as_columns
 from stoker.datasets.base import Dataset
 from stoker.datasets.stack import Record, map_record, record_values
@@ -20,11 +22,12 @@ class ArrayDataset(Dataset[Sample]):
     Args:
         *columns: Columns of one length, which give tuples, or one dict of them, which gives
             dicts. A column is an array, a tensor, an `np.memmap`, a list, a column of pandas or
-            Arrow, the path of an array file, or the result of `open_array`, `Ragged`, `Windows` or
-            `Images`. Arrays are not copied. A lone table that no one array can hold goes through
-            `open_table`, and gives dicts.
-        transform: Called with each whole sample, as arrays or under `stoker.torch` as tensors.
-            Being Python, it moves the work from threads to worker processes.
+            Arrow, the path of an array file, or the result of `open_array`, `Ragged`, `Windows`,
+            `Images`, `Masks`, `Boxes` or `KeyPoints`. Arrays are not copied. A lone table that no
+            one array can hold goes through `open_table`, and gives dicts.
+        transform: A recipe of stoker's or v2's classes moves a sample's pictures, masks, boxes and
+            key points together, natively. Any other function is called with each whole sample, as
+            arrays or under `stoker.torch` as tensors, and moves the work to worker processes.
 
     Raises:
         TypeError: A column has no rows, or mixes values that no one dtype holds.
@@ -52,6 +55,9 @@ class ArrayDataset(Dataset[Sample]):
                 )
 
     def __getitem__(self, index: Index) -> Sample:
+        if is_joint(self.columns, self.transform):
+            row = record_values(self.columns)[0]._row(index)
+            return plan_record(self.columns, self.transform, ReadContext(), row).read(row)
         rows = range(len(self))[index] if isinstance(index, slice) else index
         sample = map_record(lambda column: column[rows], self.columns)
         return sample if self.transform is None else self.transform(sample)

@@ -5,11 +5,13 @@ import numpy as np
 from stoker._util.patching import patched_method
 from stoker._util.tensors import AnyArray
 from stoker._util.types import Sample
+from stoker.columns.annotations import Boxes, KeyPoints, Masks
 from stoker.columns.array import Array, array_in_memory
 from stoker.columns.base import Column, NativeField
 from stoker.columns.context import ReadContext
 from stoker.columns.images import Images
 from stoker.columns.labels import Labels
+from stoker.columns.records import JointField, is_joint, plan_record
 from stoker.columns.sequences import Ragged, Windows
 from stoker.columns.table_columns import Floats, Lists, Numbers, Strings, Struct
 from stoker.datasets.array_dataset import ArrayDataset, TensorDataset
@@ -20,6 +22,7 @@ from stoker.datasets.stack import StackDataset
 from stoker.datasets.structure import (
     DESCRIBERS,
     ConcatOf,
+    MapOf,
     NotNativeError,
     RecordOf,
     Structure,
@@ -28,6 +31,7 @@ from stoker.datasets.structure import (
     split_samples,
 )
 from stoker.datasets.subset import Subset
+from stoker.transforms.roles import packed
 
 
 def describe_subset(dataset: Subset[Sample], context: ReadContext) -> Structure:
@@ -47,7 +51,11 @@ def describe_tensor_dataset(dataset: TensorDataset, context: ReadContext) -> Str
 
 
 def _describe_array_dataset(dataset: ArrayDataset, context: ReadContext) -> Structure:
-    return mapped(RecordOf(dataset.columns), dataset.transform, "ArrayDataset's transform")
+    if not is_joint(dataset.columns, dataset.transform):
+        return mapped(RecordOf(dataset.columns), dataset.transform, "ArrayDataset's transform")
+    joint = plan_record(dataset.columns, dataset.transform, context)
+    record = RecordOf(packed(joint.parts, joint.is_dict), joint.present)
+    return record if joint.step is None else MapOf(record, joint.step)
 
 
 class _BareArray(Column):
@@ -82,6 +90,7 @@ def _describe_pack(dataset: PackedFolder, context: ReadContext) -> Structure:
 
 DESCRIBERS.add(lambda column, context: column, Array, Images, Labels, Ragged, Windows)
 DESCRIBERS.add(lambda column, context: column, Floats, Lists, Numbers, Strings, Struct)
+DESCRIBERS.add(lambda column, context: column, Boxes, JointField, KeyPoints, Masks)
 DESCRIBERS.add(_BareArray, np.ndarray, np.memmap)
 DESCRIBERS.add(_describe_array_dataset, ArrayDataset)
 DESCRIBERS.add(_describe_folder, DatasetFolder, ImageFolder)

@@ -27,6 +27,8 @@ class RecordOf(NamedTuple):
     """Sample `i` of each part: a dict if `parts` is a mapping, and otherwise a tuple."""
 
     parts: "Sequence[Part] | Mapping[Any, Part]"
+    # Sets the types of a sample's fields for Python code, where those depend on each other.
+    present: SampleFunction | None = None
 
 
 class SubsetOf(NamedTuple):

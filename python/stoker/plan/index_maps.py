@@ -18,6 +18,7 @@ from stoker.datasets.structure import NotNativeError
 from stoker.datasets.subset import Subset
 from stoker.plan.tree import Leaf, Map, Node, PythonField, Record, leaves, walk, with_leaves
 from stoker.transforms.lowering import Rest
+from stoker.transforms.record_calls import RecordRest
 
 # Listing a range costs 8 bytes an index.
 _MAX_LISTED_RANGE = 1 << 29
@@ -107,7 +108,7 @@ def _signature(tree: Node) -> list[object]:
             return node.dtype, node.ndim, node.form, node.number
         if isinstance(node, Map):
             return _identity(node.step.function)
-        return (node.is_dict, node.is_list) if isinstance(node, Record) else None
+        return (node.is_dict, node.is_list, node.present) if isinstance(node, Record) else None
 
     return [(path, type(node), traits(node)) for path, node in walk(tree)]
 
@@ -116,6 +117,8 @@ def _identity(function: SampleFunction) -> object:
     """Equal for the same code on the same object. A user's `__eq__` may be lax, or may raise."""
     if isinstance(function, Rest):
         return [*map(_identity, function.steps)], function.tensors, function.converted
+    if isinstance(function, RecordRest):
+        return [*map(_identity, function.steps)], replace(function, steps=())
     return function if isinstance(function, MethodType | BuiltinMethodType) else id(function)
 
 

@@ -1,4 +1,4 @@
-"""Warns when pictures that belong together, such as photos and masks, are augmented apart."""
+"""Notices when fields that belong together, such as photos and masks, are augmented apart."""
 
 import itertools
 import os
@@ -7,23 +7,37 @@ from collections.abc import Hashable
 
 from stoker import _core
 from stoker._util.warn import warn
+from stoker.columns.annotations import Annotation
 from stoker.columns.images import Images, Pictures
 from stoker.columns.sequences import Ragged
 from stoker.datasets.folder import DatasetFolder
 from stoker.datasets.packed import PackedFolder
 from stoker.datasets.vision import Transform
-from stoker.plan.tree import Node, PythonField, leaves
+from stoker.plan.tree import Node, PythonField, leaves, native_fields
 from stoker.transforms.lowering import lower
+from stoker.transforms.mixer import Mixer
 from stoker.transforms.recognition import flatten
 
 # Of a step that runs in Python, only the name tells that it draws.
 _RANDOM_NAME = re.compile("Rand|Aug|Jitter|Elastic")
+_MOVING_NAME = re.compile("Crop|Flip|Rotation|Affine|Perspective|Zoom|Scale|Size|Elastic")
 # A mask's copy of a step differs from the photo's in these arguments.
 _RESAMPLING = re.compile(r"(interpolation|antialias|fill)=[^,)]*")
 
 
+def refuse_mixing_annotations(tree: Node, mixer: Mixer) -> None:
+    """Raises `TypeError` if the samples have annotations, which mixing would leave behind."""
+    for field in native_fields(tree):
+        if isinstance(field.origin, Annotation):
+            raise TypeError(
+                f"{mixer} mixes pictures and their classes, and {field.origin!r} would no longer "
+                "fit the pictures. Leave that column out, or mix in a function of your own"
+            )
+
+
 def warn_of_separate_draws(tree: Node) -> None:
-    """Warns if two fields of one dataset apply the same random step to different pictures.
+    """Warns if two fields of one dataset apply the same random step to different pictures, or if
+    one moves a picture at random and leaves its annotations behind.
 
     Two random views of the same pictures are what contrastive learning asks for, and pass.
     """
@@ -33,9 +47,17 @@ def warn_of_separate_draws(tree: Node) -> None:
     pictures = [
         field for field in fields if isinstance(field, Images | DatasetFolder | PackedFolder)
     ]
-    if len(pictures) < 2:
+    annotation = next((field for field in fields if isinstance(field, Annotation)), None)
+    if len(pictures) + (annotation is not None) < 2:
         return
     steps = [_random_steps(getattr(field, "transform", None)) for field in pictures]
+    moving = [name for each in steps for name in each.values() if _MOVING_NAME.search(name)]
+    if annotation is not None and moving:
+        warn(
+            f"a column of pictures has the random step {moving[0]}, which {annotation!r} will not "
+            "follow. To transform them together, give the recipe to ArrayDataset as its transform"
+        )
+        return
     for one, other in itertools.combinations(range(len(pictures)), 2):
         shared = [name for key, name in steps[one].items() if key in steps[other]]
         if shared and _source_key(pictures[one]) != _source_key(pictures[other]):

@@ -11,7 +11,7 @@ from stoker.collate.pad import PadCollate
 from stoker.columns.context import Conversions, ReadContext
 from stoker.datasets.base import is_torch_iterable
 from stoker.plan.collators import with_known_collator
-from stoker.plan.paired_pictures import warn_of_separate_draws
+from stoker.plan.paired_pictures import refuse_mixing_annotations, warn_of_separate_draws
 from stoker.plan.plan import Plan
 from stoker.plan.reading import read_dataset
 from stoker.plan.settings import FetchSpec, Settings
@@ -32,6 +32,8 @@ def make_plan(settings: Settings) -> Plan:
     plan = inline_plan(spec)
     tree, reasons = plan.tree, list(plan.reasons)
     warn_of_separate_draws(tree)
+    if plan.batch_transform is not None and plan.batch_transform.mixer is not None:
+        refuse_mixing_annotations(tree, plan.batch_transform.mixer)
     hook = spec.worker_init_fn
     if workers and hook is not None and seeding_hook_rank(hook) is None:
         reasons.append(f"worker_init_fn is Python code ({name_of(hook)})")

@@ -136,7 +136,7 @@ class _Reader:
             raise NotNativeError("the dataset has no columns")
         items = parts.items() if isinstance(parts, Mapping) else enumerate(parts)
         children = {key: self.read(part) for key, part in items}
-        return Record(children, isinstance(parts, Mapping), interleaved)
+        return Record(children, isinstance(parts, Mapping), interleaved, present=structure.present)
 
     def _concatenated(self, structure: ConcatOf) -> Iterator[tuple[Part, int]]:
         """Each part with its length. `a + b + c` nests, so this flattens without recursion."""

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from stoker._util.types import MapDataset, Sample
+from stoker._util.types import MapDataset, Sample, SampleFunction
 from stoker.collate.structure import Path
 from stoker.columns.base import NativeField, NativeFields, PythonStep
 
@@ -30,11 +30,14 @@ class Record:
     # whole batch before the next begins. The order decides who gets which random numbers.
     interleaved: bool
     is_list: bool = False
+    # As for a native field: gives Python code the sample in the types that it expects.
+    present: SampleFunction | None = None
 
     def pack(self, values: Sequence[Sample]) -> Sample:
+        sample: Sample = list(values) if self.is_list else tuple(values)
         if self.is_dict:
-            return dict(zip(self.children, values, strict=True))
-        return list(values) if self.is_list else tuple(values)
+            sample = dict(zip(self.children, values, strict=True))
+        return sample if self.present is None else self.present(sample)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 import enum
 import inspect
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, ClassVar, TypeGuard
 
 import numpy as np
@@ -22,6 +24,9 @@ Step = SampleFunction
 
 #: For subclasses of tensor, whether they hold an image, and not labels such as a mask or boxes.
 HOLDS_PIXELS: Table[bool] = Table()
+
+#: While a record's transform runs in Python: applies one of stoker's steps to the whole record.
+RECORD_CALL: ContextVar[Callable[[Step, Sample], Sample]] = ContextVar("record_call")
 
 
 class Transform:
@@ -55,6 +60,8 @@ class Transform:
             )
 
     def __call__(self, img: Sample) -> Sample:
+        if isinstance(img, dict | tuple) and is_stokers(self) and (call := RECORD_CALL.get(None)):
+            return call(self, img)
         return self.forward(img)
 
     def forward(self, img: Sample) -> Sample:

@@ -163,7 +163,7 @@ class RandomOrder(Transform):
 
     def _describe(self, given: Input) -> Described:
         # The order comes from stoker's stream, so the members may draw from it too.
-        groups, form = _describe_each(self, Input(given.form, given.mode, given.converted))
+        groups, form = _describe_each(self, given._replace(uses_stream=lambda: True))
         return [(self._kind, {"members": groups})], form
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from stoker._util.types import SampleFunction
 from stoker.transforms.forms import Form
 
 #: A step's settings, by the names of the fields of its struct in `src/image/transform/steps/`.
@@ -24,6 +25,12 @@ class Input(NamedTuple):
     converted: Form
     #: Whether the recipe may draw from stoker's stream throughout, as an earlier step does so.
     uses_stream: Callable[[], bool] = lambda: True
+    #: If the picture is part of a record: describes a step for all of that, given how to for one.
+    record: "DescribeForRecord | None" = None
+
+
+Describe = Callable[[SampleFunction, Input], Described]
+DescribeForRecord = Callable[[SampleFunction, Input, Describe], Described]
 
 
 class NotNativeError(Exception):

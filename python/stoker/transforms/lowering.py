@@ -12,7 +12,7 @@ from stoker._util.types import Sample
 from stoker.transforms import recognition
 from stoker.transforms.base import Step, is_stokers
 from stoker.transforms.conversion import ToImage
-from stoker.transforms.descriptions import Description, Input, NotNativeError
+from stoker.transforms.descriptions import DescribeForRecord, Description, Input, NotNativeError
 from stoker.transforms.forms import (
     ARRAY,
     PICTURE,
@@ -100,7 +100,12 @@ def lower(
 
 
 def lower_steps(
-    transforms: Iterable[Step], mode: str, *, tensors: bool, draws: bool = True
+    transforms: Iterable[Step],
+    mode: str,
+    *,
+    tensors: bool,
+    draws: bool = True,
+    record: DescribeForRecord | None = None,
 ) -> Lowered:
     """As `lower`, for transforms that run one after the other."""
     steps = list(recognition.flatten(transforms))
@@ -111,11 +116,12 @@ def lower_steps(
     cause = None
 
     def uses_stream() -> bool:
-        return any(map(_core.is_random, groups))
+        return record is not None or any(map(_core.is_random, groups))
 
     try:
         for step in steps:
-            group, form = recognition.describe(step, Input(forms[-1], mode, converted, uses_stream))
+            given = Input(forms[-1], mode, converted, uses_stream, record)
+            group, form = recognition.describe(step, given)
             groups.append(group)
             forms.append(form)
     except NotNativeError as error:

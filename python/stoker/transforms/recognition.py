@@ -60,7 +60,8 @@ def _checked_library(step: object) -> Library:
 def describe(step: Step, given: Input) -> Described:
     """The core's steps for one transform, and the form of its result. Raises `NotNativeError`."""
     try:
-        return _checked_library(step).describe(step, given)
+        alone = _checked_library(step).describe
+        return alone(step, given) if given.record is None else given.record(step, given, alone)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         # Run as written, the step works all the same or raises its own error.
         raise NotNativeError(f"is not native here: {error}") from error
@@ -94,7 +95,7 @@ def flatten(steps: Iterable[Step]) -> Iterator[Step]:
 def needs_tensors(steps: Iterable[Step]) -> bool:
     """Whether a step that does not take arrays follows one of stoker's conversions."""
     converted = False
-    for step in _nested(steps):
+    for step in nested(steps):
         if is_stokers(step):
             converted = converted or step._converts
         elif converted:
@@ -106,15 +107,16 @@ def needs_tensors(steps: Iterable[Step]) -> bool:
 
 def is_all_stokers(step: Step | None) -> bool:
     """Whether a recipe holds nothing but stoker's own transforms."""
-    return step is None or all(map(is_stokers, _nested(flatten([step]))))
+    return step is None or all(map(is_stokers, nested(flatten([step]))))
 
 
-def _nested(steps: Iterable[Step]) -> Iterator[Step]:
+def nested(steps: Iterable[Step]) -> Iterator[Step]:
+    """The steps, each followed by its members if it is a container of stoker's."""
     for step in steps:
         yield step
         inner = getattr(step, "transforms", None) if isinstance(step, Transform) else None
         if isinstance(inner, list | tuple):
-            yield from _nested(inner)
+            yield from nested(inner)
 
 
 def article_and_name(step: object) -> str:

@@ -12,8 +12,7 @@ use crate::error::{Error, Result, contain_panic};
 use crate::image::transform::{Pipeline, Sink, Step, Steps, record};
 use crate::image::{Mode, Size, View};
 use crate::sample::Stream;
-pub(super) use values::parse;
-use values::to_python;
+pub(super) use values::{parse, to_python};
 
 #[pyclass(frozen, name = "Pipeline", module = "stoker._core")]
 pub struct PyPipeline(pub Pipeline);
@@ -100,6 +99,11 @@ impl PyPipeline {
     #[getter]
     fn is_random(&self) -> bool {
         self.0.is_random()
+    }
+
+    #[getter]
+    fn output_channels(&self) -> usize {
+        self.0.output_mode().channels()
     }
 
     #[getter]

@@ -33,6 +33,8 @@ pub struct Options {
     pub max_pixels: usize,
     /// Pillow's `LOAD_TRUNCATED_IMAGES`, as it was when the options were made.
     pub load_truncated: bool,
+    /// Whether the file is a mask, so that a palette's indices are wanted, and not its colours.
+    pub class_numbers: bool,
 }
 
 impl Options {
@@ -184,6 +186,7 @@ pub fn open_pixels<'a>(
 
 fn open_natively(bytes: &[u8], options: Options) -> Result<Option<(Body<'_>, Orientation)>> {
     let decode = match Format::of(bytes) {
+        Some(Format::Jpeg | Format::WebP) if options.class_numbers => return Ok(None),
         Some(Format::Jpeg) => {
             let opened = Jpeg::open(bytes, options)?;
             return Ok(opened.map(|(jpeg, orientation)| (Body::Coded(Box::new(jpeg)), orientation)));

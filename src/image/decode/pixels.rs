@@ -108,6 +108,7 @@ fn convert_row(row: &[u8], layout: Layout, out: &mut [u8], mode: Mode) {
                 u16::from_be_bytes([high, low]).to_ne_bytes()
             });
         }
+        Layout::Gray if mode == Mode::I16 => map(row, out, |[v]| u16::from(v).to_ne_bytes()),
         Layout::Gray => through_rgba(row, out, mode, |[value]| gray(value, 255)),
         Layout::GrayAlpha => through_rgba(row, out, mode, |[value, alpha]| gray(value, alpha)),
         Layout::Rgb => through_rgba(row, out, mode, |[r, g, b]| [r, g, b, 255]),

@@ -20,6 +20,7 @@ macro_rules! for_pixel_bytes {
 mod value;
 
 mod alpha;
+pub mod annotations;
 mod blend;
 mod box_blur;
 mod canvas;
@@ -53,7 +54,7 @@ pub use histogram::histogram;
 pub use picture::check_size;
 pub use pillow::Pillow;
 pub use pipeline::{Pipeline, Sink};
-pub use recording::record;
+pub use recording::{record, record_annotated};
 pub use simd::vectorised;
 pub use steps::{Step, Steps};
 pub use tone::Dtype;

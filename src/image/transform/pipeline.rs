@@ -3,12 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::annotations::{self, Annotations};
 use super::canvas::Canvas;
 use super::form::Form;
 use super::output::Conversion;
 use super::picture::{check_size, copy_rows};
 use super::pillow::Pillow;
-use super::recording::record;
+use super::recording::{record, record_annotated};
 use super::steps::{Step, Steps};
 use super::tone::Dtype;
 use crate::error::{Error, Result};
@@ -74,6 +75,28 @@ impl Pipeline {
         random: &mut Stream,
         sink: &mut dyn Sink,
     ) -> Result<()> {
+        self.run_annotated(source, random, None, sink)
+    }
+
+    /// Draws the steps for the annotations of a picture of this size, and makes no pixels.
+    pub fn draw_alone(
+        &self,
+        size: Size,
+        annotations: &mut Annotations,
+        random: &mut Stream,
+    ) -> Result<()> {
+        let channels = self.input.channels();
+        record_annotated(&self.steps, size, channels, Some(annotations), random).map(drop)
+    }
+
+    /// As `run`, with the picture's annotations following the operations.
+    pub fn run_annotated(
+        &self,
+        source: &mut dyn Source,
+        random: &mut Stream,
+        annotations: Option<&mut Annotations>,
+        sink: &mut dyn Sink,
+    ) -> Result<()> {
         if source.mode() != self.input {
             return Err(Error::Value(format!(
                 "the transform was prepared for mode {}, but the picture has mode {}",
@@ -83,7 +106,7 @@ impl Pipeline {
         }
         check_size(source.size())?;
         let mut canvas = Canvas::new(source, &self.pillow);
-        self.steps.draw(&mut canvas, random)?;
+        annotations::draw(&self.steps, &mut canvas, annotations, random)?;
         let (view, flips, patches) = canvas.finish()?;
         let (shape, rank) = self.shape(view.size);
         let (slot, interleaved) = if self.output.tensor && !self.output.interleaved {
@@ -112,9 +135,14 @@ impl Pipeline {
         }
     }
 
+    /// The size of the output, if it does not depend on the input.
+    pub fn fixed_size(&self) -> Option<Size> {
+        self.steps.size(None)
+    }
+
     /// The shape of the output, if it does not depend on the input.
     pub fn fixed_shape(&self) -> Option<Vec<usize>> {
-        let (shape, rank) = self.shape(self.steps.size(None)?);
+        let (shape, rank) = self.shape(self.fixed_size()?);
         Some(shape[..rank].to_vec())
     }
 

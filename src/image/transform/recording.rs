@@ -1,5 +1,6 @@
 //! Drawing without pixels, for images that NumPy or Pillow will transform.
 
+use super::annotations::{self, Annotations};
 use super::operations::Operation;
 use super::picture::check_size;
 use super::steps::{Step, Target};
@@ -38,11 +39,22 @@ pub fn record(
     channels: usize,
     random: &mut Stream,
 ) -> Result<Vec<Value>> {
+    record_annotated(step, size, channels, None, random)
+}
+
+/// As `record`, with the image's annotations following the operations.
+pub fn record_annotated(
+    step: &dyn Step,
+    size: Size,
+    channels: usize,
+    annotations: Option<&mut Annotations>,
+    random: &mut Stream,
+) -> Result<Vec<Value>> {
     let mut recording = Recording {
         size: check_size(size)?,
         channels,
         operations: Vec::new(),
     };
-    step.draw(&mut recording, random)?;
+    annotations::draw(step, &mut recording, annotations, random)?;
     Ok(recording.operations)
 }

@@ -75,7 +75,7 @@ macro_rules! integers {
     )+};
 }
 
-integers!(u8, i32, u64, usize);
+integers!(u8, i32, i64, u64, usize);
 
 impl FromValue for f64 {
     fn from_value(value: &Value) -> Result<Self> {

@@ -15,3 +15,10 @@ def test_the_example_learns_on_a_native_loader(script, launch, tmp_path):
     output = launch(ROOT / "examples" / script, cwd=tmp_path)
     assert output.startswith("Native"), output
     assert float(re.findall(r"accuracy (\S+)", output)[-1]) > 0.9, output
+
+
+def test_the_segmentation_example_learns_on_a_native_loader(tmp_path):
+    output = run_python(ROOT / "examples" / "segmentation.py", cwd=tmp_path)
+    assert output.startswith("Native"), output
+    scores = list(map(float, re.findall(r"mean IoU (\S+)", output)))
+    assert scores[0] < 0.5 and scores[-1] > 0.9, output

@@ -48,7 +48,10 @@ _KEEP_TORCHS_DRAWS = (
     T.RandomPerspective,
     T.RandomPhotometricDistort,
     T.RandomPosterize,
+    T.RandomShortestSize,
     T.RandomSolarize,
+    T.RandomZoomOut,
+    T.ScaleJitter,
 )
 
 #: The classes that torchvision has under the same name.
@@ -191,9 +194,20 @@ def _describe_classification(preset: Theirs, given: Input) -> Described:
     return [*resize._steps(), *crop._steps(), *conversion, *normalize._steps()], TENSOR
 
 
-#: The classes that stoker lacks.
+def _needs_annotations(step: Theirs, given: Input) -> Described:
+    raise NotNativeError("is native only in the transform of an ArrayDataset with annotations")
+
+
+#: The classes that stoker lacks, or that `annotations.py` describes.
 _OTHERS: dict[str, Callable[[Theirs, Input], Described]] = {
     **dict.fromkeys(("CutMix", "MixUp"), lambda _, given: T.MixUp()._describe(given)),
+    **dict.fromkeys(
+        (
+            *("ClampBoundingBoxes", "ClampKeyPoints", "ConvertBoundingBoxFormat", "RandomIoUCrop"),
+            *("SanitizeBoundingBoxes", "SanitizeKeyPoints", "SetClampingMode"),
+        ),
+        _needs_annotations,
+    ),
     "Identity": lambda _, given: ([], given.form),
     "ImageClassification": _describe_classification,
     "ToPureTensor": lambda _, given: ([], given.form.plain),
@@ -235,7 +249,7 @@ def _check_arithmetic(step: Theirs, cls: type[Transform], form: Form, is_v2: boo
     # torch mirrors a tensor before it crops it, and Pillow afterwards.
     if getattr(step, "padding_mode", "") == "reflect" and min(per_channel(step.padding)) < 0:
         raise NotNativeError("reflects with negative padding")
-    if cls in (T.Resize, T.RandomResizedCrop):
+    if cls in (T.Resize, T.RandomResizedCrop, T.RandomShortestSize, T.ScaleJitter):
         name = filter_name(step.interpolation)
         if not name.startswith("nearest") and not (is_v2 and _resizes_bytes(name)):
             raise NotNativeError("resizes tensors in floats")

@@ -1,5 +1,6 @@
 //! PNG, through the `png` crate.
 
+mod classes;
 mod own_mode;
 
 use std::io::Cursor;
@@ -39,7 +40,9 @@ pub fn decode(file: &[u8], options: Options) -> Result<Option<(Pixels, Orientati
     strict.set_ignore_text_chunk(true);
     strict.set_ignore_iccp_chunk(true);
     let mut decoder = Decoder::new_with_options(Cursor::new(file), strict);
-    decoder.set_transformations(Transformations::EXPAND);
+    if !options.class_numbers {
+        decoder.set_transformations(Transformations::EXPAND);
+    }
 
     let Ok(header) = decoder.read_header_info() else {
         return Ok(None);
@@ -67,6 +70,10 @@ pub fn decode(file: &[u8], options: Options) -> Result<Option<(Pixels, Orientati
         || (odd_key && options.mode == Mode::Rgba)
     {
         return Ok(None);
+    }
+    if options.class_numbers {
+        let pixels = classes::read_classes(&mut reader, size, options.mode)?;
+        return Ok(pixels.map(|pixels| (pixels, Orientation::default())));
     }
     let layout = match reader.output_color_type() {
         (ColorType::Grayscale, BitDepth::Eight) => Layout::Gray,

@@ -9,6 +9,7 @@ use fdeflate::{Decompressor, StoredOnlyCompressor};
 use png::{ColorType, Decoder};
 
 use super::super::pixels::{Layout, Pixels};
+use super::classes::read_packed;
 use super::read_frame;
 use crate::error::Result;
 use crate::image::scratch::Scratch;
@@ -63,13 +64,7 @@ pub fn decode_in_own_mode(file: &[u8]) -> Result<Option<(Pixels, Mode, bool)>> {
         let whole = read_frame(&mut reader, &mut pixels.data)?;
         return Ok(whole.then_some((pixels, mode, indexed)));
     }
-    let mut packed = Scratch::new(stride * height)?;
-    // The passes of an interlaced file are merged into what is there.
-    packed.fill(0);
-    let whole = read_frame(&mut reader, &mut packed)?;
-    for (row, out) in packed.chunks(stride).zip(pixels.data.chunks_mut(width)) {
-        unpack(row, bits, indexed, out);
-    }
+    let whole = read_packed(&mut reader, indexed, &mut pixels)?;
     Ok(whole.then_some((pixels, mode, indexed)))
 }
 
@@ -140,14 +135,4 @@ fn write_file(start: &[u8], rows: &[u8], out: &mut [u8]) -> io::Result<()> {
     let length = i32::try_from(body.position()).map_err(io::Error::other)?;
     head.copy_from_slice(&[start, &length.to_be_bytes(), b"IDAT"].concat());
     body.write_all(b"\0\0\0\0\0\0\0\0IEND\0\0\0\0")
-}
-
-/// Gives each value of `bits` bits a byte. Grays are stretched to its range.
-fn unpack(row: &[u8], bits: usize, indexed: bool, out: &mut [u8]) {
-    let mask = (1 << bits) - 1;
-    let scale = if indexed { 1 } else { 255 / mask };
-    for (x, out) in out.iter_mut().enumerate() {
-        let bit = x * bits;
-        *out = ((row[bit / 8] >> (8 - bits - bit % 8)) & mask) * scale;
-    }
 }

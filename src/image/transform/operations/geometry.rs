@@ -3,6 +3,7 @@
 use super::Operation;
 use crate::error::{Error, Result};
 use crate::image::Mode::{I16, L, Rgb, Rgba};
+use crate::image::transform::annotations::Motion;
 use crate::image::transform::canvas::Canvas;
 use crate::image::transform::form::{Form, require};
 use crate::image::transform::parameters::{Border, Color, Filter, Margins, Paint};
@@ -68,6 +69,10 @@ impl Operation for Crop {
         check_size(self.rect().size())
     }
 
+    fn motion(&self, _: Size) -> Result<Option<Motion>> {
+        Ok(Some(Motion::Crop(self.rect())))
+    }
+
     fn apply(&self, canvas: &mut Canvas) -> Result<()> {
         canvas.crop(self.rect())
     }
@@ -89,6 +94,11 @@ impl Operation for Resize {
 
     fn size(&self, _: Size) -> Result<Size> {
         check_size(self.size)
+    }
+
+    fn motion(&self, _: Size) -> Result<Option<Motion>> {
+        let centered = self.filter == Filter::NearestExact;
+        Ok(Some(Motion::Resize { centered }))
     }
 
     fn apply(&self, canvas: &mut Canvas) -> Result<()> {
@@ -161,6 +171,10 @@ impl Operation for Pad {
         })
     }
 
+    fn motion(&self, _: Size) -> Result<Option<Motion>> {
+        Ok(Some(Motion::Pad(self.margins, self.border)))
+    }
+
     fn apply(&self, canvas: &mut Canvas) -> Result<()> {
         canvas.pad(self.margins, self.border, &self.fill)
     }
@@ -173,6 +187,10 @@ operation! {
 impl Operation for HorizontalFlip {
     fn form(&self, input: Form) -> Result<Form> {
         Ok(input)
+    }
+
+    fn motion(&self, _: Size) -> Result<Option<Motion>> {
+        Ok(Some(Motion::Flip { axis: 0 }))
     }
 
     fn apply(&self, canvas: &mut Canvas) -> Result<()> {
@@ -191,6 +209,10 @@ operation! {
 impl Operation for VerticalFlip {
     fn form(&self, input: Form) -> Result<Form> {
         Ok(input)
+    }
+
+    fn motion(&self, _: Size) -> Result<Option<Motion>> {
+        Ok(Some(Motion::Flip { axis: 1 }))
     }
 
     fn apply(&self, canvas: &mut Canvas) -> Result<()> {

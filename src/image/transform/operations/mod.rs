@@ -20,6 +20,7 @@ pub use geometry::*;
 pub use mix::*;
 pub use warps::*;
 
+use super::annotations::Motion;
 use super::canvas::Canvas;
 use super::form::Form;
 use super::tone::Tone;
@@ -44,6 +45,11 @@ pub trait Operation: ToValue + Debug + Send + Sync {
     /// The change of values that the operation leaves to the final pass.
     fn tone(&self) -> Option<Tone> {
         None
+    }
+
+    /// How it moves the pixels of an image of this size, for masks, boxes and key points to follow.
+    fn motion(&self, _input: Size) -> Result<Option<Motion>> {
+        Ok(None)
     }
 
     /// Runs only after `form` and `size` have agreed.

@@ -4,6 +4,7 @@ use super::Operation;
 use crate::error::Result;
 use crate::image::Mode::{L, Rgb, Rgba};
 use crate::image::Size;
+use crate::image::transform::annotations::Motion;
 use crate::image::transform::canvas::Canvas;
 use crate::image::transform::form::{Form, require};
 use crate::image::transform::parameters::{Color, Filter};
@@ -27,6 +28,10 @@ operation! {
 impl Operation for Affine {
     fn form(&self, input: Form) -> Result<Form> {
         input.warped(self.filter, &self.fill)
+    }
+
+    fn motion(&self, input: Size) -> Result<Option<Motion>> {
+        Ok(Some(Warp::affine(input, self).motion(false)))
     }
 
     fn apply(&self, canvas: &mut Canvas) -> Result<()> {
@@ -61,6 +66,10 @@ impl Operation for Rotate {
         } else {
             input
         })
+    }
+
+    fn motion(&self, input: Size) -> Result<Option<Motion>> {
+        Ok(Some(self.warp(input)?.motion(self.expand)))
     }
 
     fn apply(&self, canvas: &mut Canvas) -> Result<()> {
@@ -112,6 +121,12 @@ operation! {
 impl Operation for Perspective {
     fn form(&self, input: Form) -> Result<Form> {
         input.warped(self.filter, &self.fill)
+    }
+
+    fn motion(&self, input: Size) -> Result<Option<Motion>> {
+        Ok(Some(
+            Warp::perspective(input, self.coefficients).motion(false),
+        ))
     }
 
     fn apply(&self, canvas: &mut Canvas) -> Result<()> {

@@ -4,6 +4,7 @@
 //! To add one, write a module that declares it with `settings!`, under the name of its Python
 //! class, and implements `Step`. Then name it in `parse`.
 
+mod annotation_steps;
 mod aug_mix;
 mod auto_augment;
 mod center_crop;
@@ -19,16 +20,20 @@ mod random_affine;
 mod random_crop;
 mod random_erasing;
 mod random_flip;
+mod random_iou_crop;
 mod random_perspective;
 mod random_photometric_distort;
 mod random_resized_crop;
 mod random_rotation;
+mod random_scale;
 mod random_solarize;
+mod random_zoom_out;
 mod resize;
 
 use std::fmt::Debug;
 use std::sync::Arc;
 
+use super::annotations::Annotations;
 use super::form::Form;
 use super::operations::{self, Operation};
 use super::tone::Tone;
@@ -59,6 +64,9 @@ fn parse(name: &str, settings: &Value) -> Result<Arc<dyn Step>> {
         };
     }
     one_of! {
+        annotation_steps::EditCoordinates,
+        annotation_steps::Sanitize,
+        annotation_steps::WithMaskOptions,
         aug_mix::AugMix,
         auto_augment::AutoAugment,
         center_crop::CenterCrop,
@@ -82,11 +90,15 @@ fn parse(name: &str, settings: &Value) -> Result<Arc<dyn Step>> {
         random_erasing::RandomErasing,
         random_flip::RandomHorizontalFlip,
         random_flip::RandomVerticalFlip,
+        random_iou_crop::RandomIoUCrop,
         random_perspective::RandomPerspective,
         random_photometric_distort::RandomPhotometricDistort,
         random_resized_crop::RandomResizedCrop,
         random_rotation::RandomRotation,
+        random_scale::RandomShortestSize,
+        random_scale::ScaleJitter,
         random_solarize::RandomSolarize,
+        random_zoom_out::RandomZoomOut,
         resize::Resize,
     }
 }
@@ -127,6 +139,11 @@ pub trait Target {
     fn size(&self) -> Size;
     fn channels(&self) -> usize;
     fn apply(&mut self, operation: &dyn Operation) -> Result<()>;
+
+    /// The masks, boxes and key points that follow the operations, if the picture has any.
+    fn annotations(&mut self) -> Option<&mut Annotations> {
+        None
+    }
 }
 
 /// A step is its name and a record of its settings. Any operation is a step too.

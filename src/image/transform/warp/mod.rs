@@ -10,6 +10,7 @@ mod nearest;
 mod smooth;
 
 use super::alpha::with_premultiplied;
+use super::annotations::{Motion, Projection};
 use super::operations::Affine;
 use super::parameters::Filter;
 use super::picture::{Picture, check_size, pixel_of};
@@ -148,6 +149,13 @@ impl Warp {
             size,
             quarter_turn,
         })
+    }
+
+    /// The map, for annotations to follow.
+    pub fn motion(self, expands: bool) -> Motion {
+        let depth = self.depth.unwrap_or([0.0, 0.0, 1.0]);
+        let to_input = [self.matrix[0], self.matrix[1], depth];
+        Motion::Warp(Projection { to_input, expands })
     }
 
     pub fn apply(self, view: View, filter: Filter, fill: &[f64]) -> Result<Picture> {

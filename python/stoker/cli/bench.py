@@ -35,7 +35,9 @@ _ENDLESS = 1 << 50
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", metavar="PATH", help="an image folder, a pack or an array file")
+    parser.add_argument(
+        "path", metavar="PATH", help="a folder of pictures, a pack or an array file"
+    )
     parser.add_argument(
         "--batch-size",
         type=options.integer(1, 1 << 24),
@@ -91,7 +93,7 @@ def run(arguments: argparse.Namespace) -> Exit:
     return Exit.DONE
 
 
-def _open(arguments: argparse.Namespace, has_pictures: bool) -> PictureDataset | ArrayDataset:
+def _open(arguments: argparse.Namespace, has_pictures: bool) -> PictureDataset:
     if has_pictures:
         transform = training_transform(transforms, arguments.recipe, arguments.size)
         return open_pictures(arguments.path, transform, arguments.skip_hidden)

@@ -11,7 +11,7 @@ from typing import TypedDict
 import numpy as np
 
 from stoker.cli import arguments as options
-from stoker.cli.files import BadFile, Folder, describe_bad_files, process_files, scan
+from stoker.cli.files import BadFile, Folder, describe_bad_files, process_files, scan, scan_flat
 from stoker.cli.output import Exit, byte_size, counted, report
 from stoker.columns.decoding import make_decoder
 from stoker.columns.pillow_files import PictureFile, open_picture
@@ -42,14 +42,17 @@ class _Report(TypedDict):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="FOLDER", help="a folder with one folder for each class")
+    parser.add_argument(
+        "folder", metavar="FOLDER", help="a folder of pictures, or of one folder for each class"
+    )
     options.add_skip_hidden(parser)
     options.add_workers(parser)
     options.add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> Exit:
-    facts = _examine(scan(arguments.folder, arguments.skip_hidden), arguments.workers)
+    place = arguments.folder, arguments.skip_hidden
+    facts = _examine(scan_flat(*place) or scan(*place), arguments.workers)
     report(facts, _describe(facts), arguments.json)
     return Exit.BAD_DATA if facts["bad_files"] or facts["empty_classes"] else Exit.DONE
 
@@ -117,9 +120,12 @@ def _spread(values: Sequence[int]) -> dict[str, int]:
 def _describe(facts: _Report) -> Iterator[str]:
     classes = facts["classes"]
     files = counted(facts["files"], "file")
-    yield f"{facts['folder']}: {files} in {counted(len(classes), 'class')}"
-    yield ""
-    yield from _describe_classes(classes)
+    if classes:
+        yield f"{facts['folder']}: {files} in {counted(len(classes), 'class')}"
+        yield ""
+        yield from _describe_classes(classes)
+    else:
+        yield f"{facts['folder']}: {files} without class folders"
     if facts["formats"]:
         yield ""
         yield "formats  " + ", ".join(f"{name} {n:,}" for name, n in facts["formats"].items())

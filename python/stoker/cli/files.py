@@ -1,5 +1,6 @@
 """Goes through the files of an image folder in parallel."""
 
+import contextlib
 import os
 import stat
 import threading
@@ -13,7 +14,7 @@ from stoker import _core
 from stoker._util.shortage import is_shortage
 from stoker.cli.output import counted, in_flags, progress
 from stoker.columns.pillow_files import PictureFile
-from stoker.datasets.listing import IMG_EXTENSIONS, Listing, class_names, list_files
+from stoker.datasets.listing import IMG_EXTENSIONS, Listing, class_names, list_files, loose_pictures
 from stoker.datasets.packed import is_pack
 
 T = TypeVar("T")
@@ -21,6 +22,7 @@ T = TypeVar("T")
 
 class Folder(NamedTuple):
     root: str
+    # A flat folder has none.
     classes: list[str]
     listing: Listing
     # What `ImageFolder` would warn of.
@@ -44,6 +46,18 @@ def scan(path: str, skip_hidden: bool) -> Folder:
         listing = list_files(root, labels, IMG_EXTENSIONS, None, True, skip_hidden)
     messages = [in_flags(each.message) for each in caught]
     return Folder(root, classes, listing, messages)
+
+
+def scan_flat(path: str, skip_hidden: bool) -> Folder | None:
+    """The folder's own pictures, if it has some and its subfolders have none."""
+    root = os.path.expanduser(path)
+    if is_pack(root) or not (paths := loose_pictures(root, skip_hidden)):
+        return None
+    # Without any subfolder there is nothing to scan.
+    with contextlib.suppress(FileNotFoundError):
+        if len(scan(root, skip_hidden).listing.paths):
+            return None
+    return Folder(root, [], Listing(_core.PathList(paths), [], [], []), [])
 
 
 def find_classes(root: str, skip_hidden: bool) -> list[str]:

@@ -13,9 +13,10 @@ from torch.utils import data
 
 from stoker._util.tensors import AnyArray
 from stoker._util.types import Batch, MapDataset, Sample, SampleFunction
-from stoker.cli.recipes import PictureDataset
+from stoker.cli.recipes import PictureDataset, flat_paths
 from stoker.columns.array import Array
 from stoker.columns.parts import BitsPart, FilePart
+from stoker.datasets.array_dataset import ArrayDataset
 from stoker.datasets.folder import ImageFolder
 from stoker.datasets.packed import PackedFolder
 
@@ -58,12 +59,28 @@ class PackedPictures(data.Dataset[Sample]):
         return self._transform(picture), self._targets[index]
 
 
+class FlatPictures(data.Dataset[Sample]):
+    """A flat folder's pictures, decoded by Pillow."""
+
+    def __init__(self, paths: MapDataset, transform: SampleFunction) -> None:
+        self._paths, self._transform = [paths[row] for row in range(len(paths))], transform
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __getitem__(self, index: int) -> Sample:
+        with Image.open(self._paths[index]) as picture:
+            return (self._transform(picture.convert("RGB")),)
+
+
 def picture_transforms() -> ModuleType:
     return importlib.import_module("torchvision.transforms")
 
 
 def pictures(dataset: PictureDataset, transform: SampleFunction) -> data.Dataset[Sample]:
     """The samples of stoker's folder or pack, read without stoker's decoders."""
+    if isinstance(dataset, ArrayDataset):
+        return FlatPictures(flat_paths(dataset), transform)
     if not isinstance(dataset, ImageFolder):
         return PackedPictures(dataset, transform)
     from torchvision import datasets

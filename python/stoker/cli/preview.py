@@ -3,17 +3,21 @@
 import argparse
 import math
 import os
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from stoker import transforms
-from stoker._util.tensors import AnyArray
 from stoker._util.text import printable
 from stoker._util.types import Sample
 from stoker.cli import arguments as options
+from stoker.cli.named_dataset import is_name, open_named, some_samples
 from stoker.cli.output import Exit, counted
-from stoker.cli.recipes import PictureDataset, add_recipe, open_pictures, picture_steps
+from stoker.cli.overlay import Font, annotated_tile, summary
+from stoker.cli.recipes import PictureDataset, add_recipe, flat_paths, open_pictures, picture_steps
+from stoker.cli.sample_parts import known_roles, parts_of
+from stoker.datasets.array_dataset import ArrayDataset
 from stoker.datasets.folder import ImageFolder
 from stoker.datasets.stack import StackDataset
 from stoker.loader.data_loader import DataLoader
@@ -23,9 +27,11 @@ SUMMARY = "Draw a labelled sheet of an augmented batch."
 EXAMPLES = """\
   stoker preview train/ -o sheet.png
   stoker preview train.pack -o sheet.jpg --recipe augment --count 48 --seed 1
-"""
+  stoker preview my_data:training_set
 
-Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
+The last draws the dataset that the function returns, under its own transform, with its
+masks, boxes and key points.
+"""
 
 _GAP = 8
 _LINE = 18
@@ -35,8 +41,17 @@ _MAX_SHEET_PIXELS = 1 << 28
 _PAPER, _INKS = "#f4f4f4", ("#111111", "#666666")
 
 
+class _Tile(NamedTuple):
+    picture: Image.Image
+    caption: tuple[str, str]
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="FOLDER", help="an image folder or a pack")
+    parser.add_argument(
+        "folder",
+        metavar="SOURCE",
+        help="a folder of pictures, a pack, or module:function for a dataset",
+    )
     parser.add_argument(
         "-o", "--output", default="sheet.png", help="the picture to write (default: %(default)s)"
     )
@@ -64,6 +79,16 @@ def run(arguments: argparse.Namespace) -> Exit:
         raise ValueError(f"{output} must end in the extension of a picture format, such as .png")
     if arguments.count * arguments.size**2 > _MAX_SHEET_PIXELS:
         raise ValueError("the sheet would be too large: lower --count or --size")
+    font = _font()
+    tiles = (
+        _dataset_tiles(arguments, font) if is_name(arguments.folder) else _folder_tiles(arguments)
+    )
+    _draw_sheet(tiles, font).save(output)
+    print(printable(f"wrote {output}: {counted(len(tiles), 'picture')}"))
+    return Exit.DONE
+
+
+def _folder_tiles(arguments: argparse.Namespace) -> list[_Tile]:
     steps = picture_steps(transforms, arguments.recipe, arguments.size)
     transform = transforms.Compose([*steps, transforms.PILToTensor()])
     dataset = open_pictures(arguments.folder, transform, arguments.skip_hidden)
@@ -78,35 +103,63 @@ def run(arguments: argparse.Namespace) -> Exit:
     batch = next(iter(loader), None)
     if batch is None:
         raise ValueError(f"no picture of {arguments.folder} can be read: see `stoker check`")
-    (pictures, labels), rows = batch
-    captions = [
-        (f"{label}: {dataset.classes[label]}", _source(dataset, row))
-        for label, row in zip(labels, rows, strict=True)
+    (pictures, *_), rows = batch
+    side = arguments.size * math.ceil(_MIN_TILE / arguments.size)
+    return [
+        _Tile(
+            Image.fromarray(picture).resize((side, side), Image.Resampling.NEAREST),
+            _caption(dataset, row),
+        )
+        for picture, row in zip(pictures.transpose(0, 2, 3, 1), rows, strict=True)
     ]
-    _draw_sheet(pictures, captions).save(output)
-    print(printable(f"wrote {output}: {counted(len(pictures), 'picture')}"))
-    return Exit.DONE
 
 
-def _source(dataset: PictureDataset, row: int) -> str:
+def _caption(dataset: PictureDataset, row: int) -> tuple[str, str]:
+    if isinstance(dataset, ArrayDataset):
+        return os.path.basename(flat_paths(dataset)[row]), f"sample {row}"
     if isinstance(dataset, ImageFolder):
-        return os.path.basename(dataset.samples[row][0])
-    return f"sample {row}"
+        path, label = dataset.samples[row]
+        source = os.path.basename(path)
+    else:
+        source, label = f"sample {row}", dataset.targets[row]
+    return f"{label}: {dataset.classes[label]}", source
 
 
-def _draw_sheet(pictures: AnyArray, captions: list[tuple[str, str]]) -> Image.Image:
-    side = pictures.shape[-1] * math.ceil(_MIN_TILE / pictures.shape[-1])
-    columns = min(len(pictures), math.ceil(math.sqrt(1.5 * len(pictures))))
-    rows = math.ceil(len(pictures) / columns)
-    width, height = side + _GAP, side + 2 * _LINE + _GAP
+def _dataset_tiles(arguments: argparse.Namespace, font: Font) -> list[_Tile]:
+    """One for each picture of a sample, since it may have several views."""
+    name, side = arguments.folder, max(arguments.size, _MIN_TILE)
+    dataset = open_named(name, arguments.seed)
+    samples = some_samples(dataset, name, arguments.count, arguments.seed)
+    if not samples:
+        raise ValueError(f"{name} has no sample that can be read")
+    roles = known_roles(dataset)
+    tiles: list[_Tile] = []
+    for row, sample in samples:
+        parts = parts_of(sample, roles)
+        for picture in parts.pictures[: arguments.count - len(tiles)]:
+            caption = f"sample {row}, {picture.width} x {picture.height}", summary(picture, parts)
+            tiles.append(_Tile(annotated_tile(picture, parts, side, font), caption))
+    if not tiles:
+        raise ValueError(
+            f"the samples of {name} have no picture: a PIL image, or an array or tensor of "
+            "C x H x W, H x W x C or H x W"
+        )
+    return tiles
+
+
+def _draw_sheet(tiles: list[_Tile], font: Font) -> Image.Image:
+    across = max(_MIN_TILE, *(tile.picture.width for tile in tiles))
+    down = max(tile.picture.height for tile in tiles)
+    columns = min(len(tiles), math.ceil(math.sqrt(1.5 * len(tiles))))
+    rows = math.ceil(len(tiles) / columns)
+    width, height = across + _GAP, down + 2 * _LINE + _GAP
     sheet = Image.new("RGB", (_GAP + columns * width, _GAP + rows * height), _PAPER)
-    pen, font = ImageDraw.Draw(sheet), _font()
-    for number, (picture, caption) in enumerate(zip(pictures, captions, strict=True)):
-        x, y = _GAP + number % columns * width, _GAP + number // columns * height
-        tile = Image.fromarray(picture.transpose(1, 2, 0))
-        sheet.paste(tile.resize((side, side), Image.Resampling.NEAREST), (x, y))
+    pen = ImageDraw.Draw(sheet)
+    for number, (picture, caption) in enumerate(tiles):
+        x, foot = _GAP + number % columns * width, _GAP + number // columns * height + down
+        sheet.paste(picture, (x, foot - picture.height))
         for line, (text, ink) in enumerate(zip(caption, _INKS, strict=True)):
-            pen.text((x, y + side + 2 + line * _LINE), _fit(printable(text), font, side), ink, font)
+            pen.text((x, foot + 2 + line * _LINE), _fit(printable(text), font, across), ink, font)
     return sheet
 
 

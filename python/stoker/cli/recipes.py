@@ -3,14 +3,18 @@
 import argparse
 import os
 from types import ModuleType
+from typing import cast
 
-from stoker._util.types import SampleFunction
+from stoker._util.types import MapDataset, SampleFunction
 from stoker.cli import arguments as options
-from stoker.cli.files import find_classes
+from stoker.cli.files import find_classes, scan_flat
+from stoker.columns.images import Images
+from stoker.datasets.array_dataset import ArrayDataset
 from stoker.datasets.folder import ImageFolder
 from stoker.datasets.packed import PackedFolder, is_pack, open_packed
 
-PictureDataset = ImageFolder | PackedFolder
+# A flat folder is one column of pictures.
+PictureDataset = ImageFolder | PackedFolder | ArrayDataset
 
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
 _IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -48,13 +52,20 @@ def training_transform(transforms: ModuleType, recipe: str, size: int) -> Sample
 
 
 def open_pictures(path: str, transform: SampleFunction, skip_hidden: bool) -> PictureDataset:
-    """An image folder or a pack."""
+    """An image folder, a flat folder or a pack. A sample starts with its picture."""
     root = os.path.expanduser(path)
     if is_pack(root):
         return open_packed(root, transform)
+    if flat := scan_flat(root, skip_hidden):
+        return ArrayDataset(Images(flat.listing.paths, transform))
     # Only for its error, which is worded for the command line.
     find_classes(root, skip_hidden)
     dataset = ImageFolder(root, transform, allow_empty=True, skip_hidden=skip_hidden)
     if not len(dataset):
         raise ValueError(f"{root} has no pictures in its class folders")
     return dataset
+
+
+def flat_paths(dataset: ArrayDataset) -> MapDataset:
+    """The files of a flat folder."""
+    return cast(Images, dataset.columns[0]).source

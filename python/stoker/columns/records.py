@@ -44,6 +44,8 @@ class JointPlan:
 
     parts: Columns
     is_dict: bool
+    #: What the fields are after the native steps.
+    roles: Roles
     step: PythonStep | None = None
     present: SampleFunction | None = None
     is_random: bool = False
@@ -70,7 +72,7 @@ def is_joint(record: Sequence[Column] | Columns, transform: Step | None) -> bool
     gets the samples as they are, and makes its own draws.
     """
     columns = record.values() if isinstance(record, Mapping) else record
-    kinds = {_role(column).kind for column in columns}
+    kinds = {role_of_column(column).kind for column in columns}
     if transform is None:
         # The sizes are still to be compared.
         return kinds >= {"picture", "mask"} and _why_apart(items_of(record)) is None
@@ -94,7 +96,7 @@ def plan_record(
     """
     columns: Columns = items_of(record)
     roles, is_dict = (
-        {key: _role(column) for key, column in columns.items()},
+        {key: role_of_column(column) for key, column in columns.items()},
         isinstance(record, Mapping),
     )
     if row is None:
@@ -109,7 +111,9 @@ def plan_record(
     steps = list(flatten([] if transform is None else [transform]))
     if cause := _why_apart(columns):
         rest = RecordRest(tuple(steps), roles, library, tensors)
-        return JointPlan(columns, is_dict, PythonStep(rest, f"the record's transform {cause}"))
+        return JointPlan(
+            columns, is_dict, roles, PythonStep(rest, f"the record's transform {cause}")
+        )
 
     pictures = {key: cast(Images, columns[key]) for key in keys_of(roles, "picture")}
     modes = {each.mode for each in pictures.values()} or {"RGB"}
@@ -130,7 +134,7 @@ def plan_record(
 
     fields = _joint_fields(columns, roles, describer, lowered, tensors, context)
     parts = {key: fields.get(key, column) for key, column in columns.items()}
-    plan = JointPlan(parts, is_dict, is_random=first.is_random)
+    plan = JointPlan(parts, is_dict, describer.roles, is_random=first.is_random)
     if reason is not None:
         rest = RecordRest(tuple(steps[count:]), describer.roles, library, tensors)
         return replace(plan, step=PythonStep(rest, reason))
@@ -183,7 +187,7 @@ def _joint_fields(
     return fields
 
 
-def _role(column: Column) -> Role:
+def role_of_column(column: Column) -> Role:
     if isinstance(column, Annotation):
         return column._role
     if isinstance(column, Images):

@@ -143,6 +143,17 @@ def list_files(
     )
 
 
+def loose_pictures(root: str, skip_hidden: bool) -> list[str]:
+    """The paths of the pictures that lie in `root` itself, in order."""
+    with os.scandir(root) as entries:
+        return sorted(
+            entry.path
+            for entry in entries
+            if entry.name.lower().endswith(IMG_EXTENSIONS + _OTHER_PICTURES)
+            and not ((skip_hidden and _is_hidden(entry.name)) or os.path.isdir(entry))
+        )
+
+
 def _first_few(names: list[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
@@ -160,14 +171,7 @@ def _warn_of_odd_files(
         warn(f"cannot read {_first_few(scan.unreadable)}, so the files there are left out")
     if extensions != IMG_EXTENSIONS:
         return
-    with os.scandir(root) as entries:
-        loose = sorted(
-            entry.path
-            for entry in entries
-            if entry.name.lower().endswith(IMG_EXTENSIONS + _OTHER_PICTURES)
-            and not (_is_hidden(entry.name) or os.path.isdir(entry))
-        )
-    causes = []
+    loose, causes = loose_pictures(root, skip_hidden=True), []
     if scan.left_out:
         causes.append(
             f"{scan.left_out} for their extension, such as {scan.first_left_out} (is_valid_file= "

@@ -50,6 +50,12 @@ def ssd_recipe() -> Any:
     return v2.Compose(steps + finishing_steps())
 
 
+def on_tensors(recipe: Callable[[], Any]) -> Any:
+    """The same with `ToImage` first, so that torch resizes the pictures and not Pillow."""
+    steps = recipe().transforms
+    return import_module("torchvision.transforms.v2").Compose([steps.pop(-3), *steps])
+
+
 def photos(inputs: Inputs) -> list[Path]:
     return sorted(Path(inputs.image_folder()).glob("*/*"))
 
@@ -168,6 +174,12 @@ WORKLOADS = {
     ),
     "detection": beside_torch(
         "Detection: shorter side 480 to 800, flip, padded", Boxed, multiscale_recipe
+    ),
+    "segmentation-tensors": beside_torch(
+        "Segmentation with ToImage first", Segmented, partial(on_tensors, segmentation_recipe)
+    ),
+    "detection-tensors": beside_torch(
+        "Detection with ToImage first", Boxed, partial(on_tensors, multiscale_recipe)
     ),
     "detection-ssd": beside_torch(
         "Detection: SSD's colour changes, zoom and crop, at 300", Boxed, ssd_recipe

@@ -8,7 +8,9 @@ from collections.abc import Generator, Iterator
 
 import torch
 
+from stoker import _core
 from stoker._util.checks import integer_at_least
+from stoker._util.tensors import AnyDtype
 from stoker._util.types import Batch, SampleFunction
 from stoker.datasets.base import is_iterable
 from stoker.diagnostics.comparison import Comparison, begins_with, compare_epochs
@@ -81,8 +83,12 @@ def _cause(loader: TorchLoader, options: dict[str, object], expected: list[bytes
         return f"{_OWN_STREAM}, and so do the MixUp and CutMix of stoker"
     # The first sample may be a bad one.
     with contextlib.suppress(OSError, ValueError, IndexError):
+        dtypes: dict[_core.Column, dict[int, AnyDtype]] = {}
         for field in native_fields(clone.explain().tree):
-            if len({fingerprint(field.read(0, seed)) for seed in range(16)}) > 1:
+            dtypes.setdefault(field.column, {})[field.number] = field.dtype
+        for column, own in dtypes.items():
+            samples = (column.sample_fields(0, [*own.values()], seed) for seed in range(16))
+            if len(set(map(fingerprint, samples))) > 1:
                 return (
                     f'{_OWN_STREAM}. augmentation="torch" changes that for the transforms of '
                     "torchvision, but not for those of stoker"

@@ -1,5 +1,6 @@
 """Describes a recipe to the core for a whole record, with what it does to the annotations."""
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Hashable, Iterator
@@ -154,8 +155,10 @@ def _held_by(value: object) -> Iterator[object]:
         items = value.values() if isinstance(value, dict) else value
         yield from (item for item, _ in zip(items, range(1000), strict=False) if _is_code(item))
     elif inspect.isfunction(value):
-        names = inspect.getclosurevars(value).nonlocals if value.__closure__ else {}
-        yield from names.values()
+        for cell in value.__closure__ or ():
+            # A cell is empty until its variable is assigned.
+            with contextlib.suppress(ValueError):
+                yield cell.cell_contents
         yield from map(value.__globals__.get, mentioned_names(value.__code__))
         yield value.__defaults__
     elif inspect.ismethod(value):

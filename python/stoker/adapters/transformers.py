@@ -123,6 +123,16 @@ def _read_seq2seq(collator: Collator) -> CollatorSettings:
     )
 
 
+def _read_token_classification(collator: Collator) -> CollatorSettings:
+    settings = _read_tokenizer(collator, collator.padding)
+    labels = _padding(collator, collator.label_pad_token_id, settings.paddings[settings.ids].width)
+    return dataclasses.replace(
+        settings,
+        paddings={**settings.paddings, "label": labels, "labels": labels},
+        as_long_as_ids=(*settings.as_long_as_ids, "label", "labels"),
+    )
+
+
 def _read_language_modeling(collator: Collator) -> CollatorSettings:
     if collator.mlm:
         raise NotNativeError("draws random masks, since it has mlm=True")
@@ -149,6 +159,7 @@ COLLATORS.add(_read_default, f"{_COLLATORS}.default_data_collator")
 COLLATORS.add(_read_default_class, f"{_COLLATORS}.DefaultDataCollator")
 COLLATORS.add(_read_with_padding, f"{_COLLATORS}.DataCollatorWithPadding")
 COLLATORS.add(_read_seq2seq, f"{_COLLATORS}.DataCollatorForSeq2Seq")
+COLLATORS.add(_read_token_classification, f"{_COLLATORS}.DataCollatorForTokenClassification")
 COLLATORS.add(_read_language_modeling, f"{_COLLATORS}.DataCollatorForLanguageModeling")
 COLLATORS.add(_read_column_remover, "transformers.trainer_utils.RemoveColumnsCollator")
 SEEDING_HOOKS.add(

@@ -40,10 +40,7 @@ class Input(NamedTuple):
 
     def rule(self) -> PaddingRule:
         """Without a padding, the rule serves only to learn the lengths."""
-        value, left, multiple_of, width = self.padding or Padding(0, False, 1, None)
-        item = np.array(value).astype(self.type.dtype).tobytes()
-        # A sample over `width` makes the batch twice as wide, which is noticed.
-        return PaddingRule((0,), item, left, width or multiple_of, None, False)
+        return _rule(self.padding or Padding(0, False, 1, None), self.type.dtype)
 
 
 class Recipe:
@@ -66,7 +63,7 @@ class Recipe:
         types: Mapping[Hashable, ValueType | None],
         rules: Rules,
     ) -> None:
-        kept = settings.kept_keys if container is dict else None
+        kept = settings.kept_keys if container and issubclass(container, dict) else None
         self._settings, self.bare_key = settings, settings.bare_key
         self._types: dict[Hashable, ValueType] = {}
         for key, each in types.items():
@@ -184,6 +181,10 @@ class Recipe:
         new = Input(key, self._types[key], self._settings.paddings.get(key))
         if new.type.dtype == np.uint64 or (new.padding and new.type.ndim != 1):
             raise NotNativeError(f"gets uint64 as {key!r}, or no plain sequence where it pads")
+        if new.padding and new.type.dtype == bool:
+            raise NotNativeError(
+                f"turns the booleans of {key!r} into integers only if it pads them"
+            )
         keys = [each.key for each in self.inputs]
         if key not in keys:
             self.inputs.append(new)
@@ -205,6 +206,13 @@ class Recipe:
             ours, theirs = _as_array(batch[key]), _as_array(expected[key])
             if ours.dtype != theirs.dtype or not np.array_equal(ours, theirs):
                 raise NotNativeError(f"makes {key!r} in a way that stoker does not know")
+
+
+@functools.lru_cache(maxsize=64)
+def _rule(padding: Padding, dtype: AnyDtype) -> PaddingRule:
+    item = np.array(padding.value).astype(dtype).tobytes()
+    # A sample over `width` makes the batch twice as wide, which is noticed.
+    return PaddingRule((0,), item, padding.left, padding.width or padding.multiple_of, None, False)
 
 
 def _as_array(value: Batch) -> AnyArray:

@@ -12,7 +12,7 @@ from stoker._util.types import Batch, Sample
 from stoker.collate.collator_recipe import Input, IrregularBatchError, Joined, Recipe
 from stoker.collate.collators import CollatorSettings, NotNativeError
 from stoker.collate.context import current_engine
-from stoker.collate.rules import RULES, Rules
+from stoker.collate.rules import Rules
 from stoker.collate.value_types import ValueType, value_type
 
 # Samples whose types keep changing are not worth a recipe each.
@@ -40,6 +40,8 @@ class KnownCollator:
         return Recipe(self._collator, self.settings, container, types, self._rules)
 
     def __call__(self, samples: Sequence[Sample]) -> Batch:
+        if self._is_as_quick(samples):
+            return self._collator(samples)
         try:
             recipe, fields = self._recipe_for(samples)
             engine = current_engine()
@@ -48,6 +50,12 @@ class KnownCollator:
         except (IrregularBatchError, NotNativeError):
             batch = None
         return self._collator(samples) if batch is None else batch
+
+    def _is_as_quick(self, samples: Sequence[Sample]) -> bool:
+        """Whether the collator would only stack arrays, at which the core is no better."""
+        if self.settings.paddings or type(samples) is not list or not samples:
+            return False
+        return type(samples[0]) is dict and list not in map(type, samples[0].values())
 
     def _read_settings(self) -> None:
         self.settings = self._read(self._collator)
@@ -96,18 +104,22 @@ def _joined(
     try:
         if ndim == 0 and form in ("python", "scalar"):
             return np.array(values, dtype)
-        if form == "tensor" and field.padding is None:
-            rules = RULES.get("torch.Tensor")
-            assert rules is not None
+        rule = field.padding and field.rule()
+        if form == "tensor" and (rule is None or _need_no_padding(values, rule.multiple_of)):
             if len({value.dtype for value in values}) > 1:
                 raise IrregularBatchError
-            return to_bits(rules.collate(values))
+            return to_bits(sys.modules["torch"].stack(values))
         arrays = _arrays(values, field.type)
-        joined: Joined = _core.join_arrays(arrays, field.padding and field.rule(), "", engine)
+        joined: Joined = _core.join_arrays(arrays, rule, "", engine)
     except (OverflowError, RuntimeError, TypeError, ValueError) as error:
         # The shapes or dtypes differ, or a tensor is not plain.
         raise IrregularBatchError from error
     return joined
+
+
+def _need_no_padding(tensors: list[Sample], multiple_of: int) -> bool:
+    shape = tensors[0].shape
+    return shape[0] % multiple_of == 0 and all(tensor.shape == shape for tensor in tensors)
 
 
 def _arrays(values: list[Sample], kind: ValueType) -> list[AnyArray]:

@@ -121,6 +121,10 @@ CASES = {
         columns("labels"),
     ),
     "seq2seq, no labels": (lambda: Seq2Seq(tokenizer()), columns("weight")),
+    "token classes": (
+        lambda: transformers.DataCollatorForTokenClassification(tokenizer(), pad_to_multiple_of=3),
+        columns("attention_mask") | {"labels": columns()["input_ids"]},
+    ),
     "causal": (lambda: causal(tokenizer(), pad_to_multiple_of=8), columns(*MASKS)),
     "causal, of blocks": (lambda: causal(tokenizer()), columns("labels", length=5)),
 }
@@ -159,7 +163,8 @@ def test_batches_equal_the_collators(case, source, made_in_core):
         made = {"input_ids": made["input_ids"]}
     plan = check(SOURCES[source](made), make())
     assert plan.native == source.startswith("arrow"), plan
-    assert made_in_core.count(7) == 2, plan
+    only_stacks = case.startswith("default") and source in ("arrays", "tensors")
+    assert made_in_core.count(7) == (0 if only_stacks else 2), plan
 
 
 def test_stokers_columns_bare_sequences_and_workers(made_in_core):
@@ -235,6 +240,12 @@ def test_long_and_empty_rows_go_to_the_collator():
     check(SOURCES["arrow"](columns(length=8)), WithPadding(tokenizer(), "max_length", 4))
     rows = datasets.Dataset.from_dict({"input_ids": [[]] * 13 + [[1]]})
     assert check(rows, WithPadding(tokenizer())).native
+
+
+@pytest.mark.parametrize("source", ["arrow", "tensors"])
+def test_a_boolean_mask_that_needs_no_padding_stays_boolean(source):
+    made = columns(length=2) | {"attention_mask": [[True, False]] * ROWS}
+    check(SOURCES[source](made), WithPadding(tokenizer()))
 
 
 @pytest.mark.parametrize("source", ["arrow", "lists"])

@@ -71,6 +71,8 @@ class ColumnReader:
     # Whether lists of one length may be read as an array, which is quicker. The parts of a
     # concatenation may not, since their lengths could differ.
     may_fix_length: bool
+    # Whether the table lies in files, so that reading ahead may help.
+    is_mapped: bool
     is_in_struct: bool = False
 
     @staticmethod
@@ -114,8 +116,7 @@ class ColumnReader:
 
     def _stored(self, chunks: arrow.Chunks) -> Numbers | Lists | Strings:
         try:
-            # Reading ahead does no harm where the table is in memory.
-            storage = ArrowStorage(is_mapped=True)
+            storage = ArrowStorage(self.is_mapped)
             return arrow.stored_column(chunks, storage, fix_length=self.may_fix_length)
         except TypeError as error:
             raise self._refusal(f"is not native: {error}") from error
@@ -125,7 +126,8 @@ class ColumnReader:
         strips = self.is_formatted and not self.is_in_struct
         if isinstance(stored, Strings):
             as_text = _numpy_text if type(example) is np.str_ else _stripped if strips else None
-            return _Presented(stored, "Arrow strings", "text", as_text)
+            form = "text" if as_text is None else as_text.__name__
+            return _Presented(stored, "Arrow strings", form, as_text)
         if isinstance(example, bytes):
             if self.is_formatted:
                 raise self._refusal("holds bytes, and has a format")

@@ -49,6 +49,7 @@ class _DatasetRows(Column):
         example = _first_sample(dataset, by_batch)
         if not example:
             raise NotNativeError("the dataset has no columns")
+        is_mapped = bool(dataset.cache_files)
         self._columns = {
             name: ColumnReader(
                 name,
@@ -56,6 +57,7 @@ class _DatasetRows(Column):
                 is_formatted=name in formatted,
                 has_dtype=bool(dataset._format_kwargs),
                 may_fix_length=by_batch,
+                is_mapped=is_mapped,
             ).read(dataset._data.table[name], dataset._info.features[name], value)
             for name, value in example.items()
         }

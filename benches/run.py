@@ -16,6 +16,7 @@ import own_datasets
 import pinned
 import python_datasets
 import scaling
+import views
 from inputs import Inputs
 
 WORKLOADS = {
@@ -25,6 +26,7 @@ WORKLOADS = {
         own_datasets,
         annotated,
         mixing,
+        views,
         arrays,
         hugging_face,
         python_datasets,

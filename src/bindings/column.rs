@@ -14,7 +14,7 @@ use super::paths::PyPathList;
 use super::table::PyTable;
 use super::transforms::PyPipeline;
 use crate::column::{
-    Column, Converted, Lists, PictureStorage, Pictures, RowBytes, Slices, Slicing,
+    Column, Converted, Lists, PictureStorage, Pictures, RowBytes, Slices, Slicing, Views,
 };
 use crate::image::decode::stored_mode;
 use crate::image::transform::Pipeline;
@@ -111,8 +111,7 @@ impl PyColumn {
         pipeline: &PyPipeline,
         types: Vec<String>,
     ) -> PyResult<(Self, usize)> {
-        let has_channels = !pipeline.0.is_picture() || pipeline.0.output_mode().channels() > 1;
-        let ndim = 2 + usize::from(has_channels);
+        let ndim = pipeline.0.ndim();
         let images = pictures.pictures(decoder, pipeline.0.clone())?;
         if types.is_empty() {
             return Ok((Self(Column::decoded(Arc::new(images))), ndim));
@@ -125,6 +124,19 @@ impl PyColumn {
             Self(Column::decoded(Arc::new(Converted::new(images, types)))),
             ndim,
         ))
+    }
+
+    /// A column with a field for each of `views`, which go on from the picture that `shared` makes.
+    #[staticmethod]
+    fn views(
+        pictures: PictureSource<'_>,
+        decoder: &Decoder,
+        shared: &PyPipeline,
+        views: Vec<PyRef<'_, PyPipeline>>,
+    ) -> PyResult<Self> {
+        let shared = pictures.pictures(decoder, shared.0.clone())?;
+        let views = views.iter().map(|view| view.0.clone()).collect();
+        Ok(Self(Column::decoded(Arc::new(Views { shared, views }))))
     }
 
     #[staticmethod]

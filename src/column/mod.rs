@@ -15,6 +15,7 @@ mod lists;
 mod pictures;
 mod row_bytes;
 mod slices;
+mod views;
 mod with_paths;
 
 pub use annotated::{Annotated, MaskSource, Member};
@@ -27,4 +28,5 @@ pub use lists::Lists;
 pub use pictures::{PictureStorage, Pictures};
 pub use row_bytes::RowBytes;
 pub use slices::{Slices, Slicing};
+pub use views::Views;
 pub use with_paths::WithPaths;

@@ -64,6 +64,10 @@ impl Pictures {
         }
     }
 
+    pub(super) fn pipeline(&self) -> &Pipeline {
+        &self.pipeline
+    }
+
     fn split(&self) -> &Split {
         self.split.get_or_init(|| {
             let (head, rest) = self.pipeline.split_deterministic();

@@ -13,6 +13,8 @@ from stoker import transforms as T
 GOOD = [
     ("Resize", (5, 3, 9)),
     ("CenterCrop", ([5],)),
+    ("FiveCrop", (5,)),
+    ("TenCrop", ((5, 6), True)),
     ("RandomResizedCrop", (5,)),
     ("RandomCrop", ([5, 6], 2)),
     ("Pad", ((1, 2), 3, "edge")),
@@ -62,6 +64,7 @@ BAD = [
     ("Resize", (None,)),
     ("Resize", ((1, 2, 3),)),
     ("CenterCrop", ((1, 2, 3),)),
+    ("FiveCrop", ((1, 2, 3),)),
     ("RandomResizedCrop", (5, 0.5)),
     ("Pad", ("1",)),
     ("Pad", ((1, 2, 3),)),
@@ -97,8 +100,8 @@ def reference(name):
 
 
 def test_every_transform_is_covered():
-    # The batch transforms have keyword arguments alone, and tests of their own.
-    covered = {name for name, _ in GOOD + SCALING} | {"CutMix", "MixUp"}
+    # These have keyword arguments alone or no peer, and tests of their own.
+    covered = {name for name, _ in GOOD + SCALING} | {"CutMix", "MixUp", "Views"}
     assert covered == set(T.__all__) - {"AutoAugmentPolicy", "InterpolationMode"}
 
 

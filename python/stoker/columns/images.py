@@ -5,7 +5,7 @@ import dataclasses
 import os
 import sys
 from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,15 +16,24 @@ from stoker._util.tensors import AnyDtype, is_tensor, torch_is_loaded
 from stoker._util.types import Sample, SampleFunction
 from stoker.columns.array import Array
 from stoker.columns.array_files import as_array_column
-from stoker.columns.base import Column, NativeField, PythonStep, array_field, extend_casts
+from stoker.columns.base import (
+    Column,
+    NativeField,
+    NativeFields,
+    PythonStep,
+    array_field,
+    extend_casts,
+)
 from stoker.columns.context import ReadContext
 from stoker.columns.decoding import make_decoder
 from stoker.columns.file_identity import RootIdentity, identify_roots
 from stoker.columns.metadata import picture_with_metadata
 from stoker.columns.sequences import Ragged
+from stoker.columns.views import ViewFields, view_fields
 from stoker.samplers.generator import draw_seed
 from stoker.transforms.lowering import Lowered, lower
 from stoker.transforms.recognition import is_all_stokers
+from stoker.transforms.view_lowering import LoweredViews, lower_views
 
 Pictures = _core.PathList | Ragged | Array
 _MODES_BY_CHANNELS = {(): "L", (1,): "L", (3,): "RGB", (4,): "RGBA"}
@@ -94,14 +103,20 @@ class Images(Column):
     def __getitem__(self, index: int) -> Sample:
         row = self._row(index)
         self._check_roots(row)
-        field, lowered = self._lower(ReadContext(), alone=True)
+        fields, lowered = self._lower(ReadContext(), alone=True)
+        group = [fields] if isinstance(fields, NativeField) else fields
+        seed = draw_seed() if lowered.is_random else 0
         try:
-            picture = field.read(row, draw_seed() if lowered.is_random else 0)
+            arrays = group[0].column.sample_fields(row, [field.dtype for field in group], seed)
         except OSError as error:
             if isinstance(self.source, _core.PathList):
                 error.path = self.source[row]  # type: ignore[attr-defined]
             raise
-        sample = picture if field.present is None else field.present(picture)
+        values: list[Sample] = [
+            array if field.present is None else field.present(array)
+            for field, array in zip(group, arrays, strict=True)
+        ]
+        sample: Sample = values[0] if isinstance(fields, NativeField) else type(fields)(values)
         return sample if lowered.rest is None else lowered.rest(sample)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -141,17 +156,19 @@ class Images(Column):
         if torch_is_loaded():
             context.guards.watch_value(sys.modules["torch"].get_default_dtype)
 
-    def _split(self, context: ReadContext) -> tuple[NativeField, PythonStep | None]:
+    def _split(self, context: ReadContext) -> tuple[NativeFields, PythonStep | None]:
         self._check_roots()
         self._watch(context)
-        field, lowered = self._lower(context)
-        field = dataclasses.replace(field, origin=self)
-        return field, None if lowered.rest is None else PythonStep(
-            lowered.rest, str(lowered.reason)
-        )
+        fields, lowered = self._lower(context)
+        step = None if lowered.rest is None else PythonStep(lowered.rest, str(lowered.reason))
+        if isinstance(fields, NativeField):
+            return dataclasses.replace(fields, origin=self), step
+        return cast(NativeFields, fields), step
 
-    def _lower(self, context: ReadContext, alone: bool = False) -> tuple[NativeField, Lowered]:
-        """The native steps as a field, and the transform's split. `alone` is for `dataset[i]`."""
+    def _lower(
+        self, context: ReadContext, alone: bool = False
+    ) -> tuple[NativeField | ViewFields, Lowered | LoweredViews]:
+        """The native steps as fields, and the transform's split. `alone` is for `dataset[i]`."""
         tensors = context.tensors
         draws = self._native_draws and (
             not context.exact_draws_in_columns or is_all_stokers(self.transform)
@@ -161,19 +178,20 @@ class Images(Column):
         casts: tuple[str, ...] = ()
         for target in self._dtypes:
             casts, dtype = extend_casts(casts, dtype, target), target.newbyteorder("=")
-        column, ndim = _core.Column.images(
-            self._core_source(context),
-            make_decoder(self.mode, self.exif_orientation),
-            lowered.pipeline,
-            casts,
-        )
+        pictures = self._core_source(context)
+        decoder = make_decoder(self.mode, self.exif_orientation)
         if not self._dtypes:
-            form = "picture" if lowered.is_picture else "tensor" if lowered.is_tensor else "array"
+            split = lower_views(self.transform, lowered, self.mode, draws=draws)
+            if isinstance(split, LoweredViews):
+                return view_fields(pictures, decoder, split), split
+            lowered = split
+        column, ndim = _core.Column.images(pictures, decoder, lowered.pipeline, casts)
+        if not self._dtypes:
             present: SampleFunction = lowered.present
             goes_straight_to_python = lowered.pipeline.is_empty and (alone or lowered.rest)
             if goes_straight_to_python and self._has_metadata:
                 column, ndim, present = _core.with_paths(column), 1, picture_with_metadata
-            field = NativeField(column, dtype, ndim, "pictures", form, present)
+            field = NativeField(column, dtype, ndim, "pictures", lowered.form_name, present)
         elif lowered.rest is None:
             field = array_field(column, dtype, ndim, "pictures", tensors or lowered.is_tensor)
         else:

@@ -50,6 +50,7 @@ from stoker.transforms.geometry import (
 )
 from stoker.transforms.mixing import CutMix, MixUp
 from stoker.transforms.policies import AutoAugmentPolicy
+from stoker.transforms.views import FiveCrop, TenCrop, Views
 from stoker.transforms.warps import RandomAffine, RandomPerspective, RandomRotation
 
 __all__ = [
@@ -61,6 +62,7 @@ __all__ = [
     "Compose",
     "ConvertImageDtype",
     "CutMix",
+    "FiveCrop",
     "GaussianBlur",
     "Grayscale",
     "InterpolationMode",
@@ -95,8 +97,10 @@ __all__ = [
     "Resize",
     "SanitizeBoundingBoxes",
     "ScaleJitter",
+    "TenCrop",
     "ToDtype",
     "ToImage",
     "ToTensor",
     "TrivialAugmentWide",
+    "Views",
 ]

@@ -79,6 +79,11 @@ class Lowered:
         """Whether `present` gives a torch tensor."""
         return self.form.is_tensor
 
+    @property
+    def form_name(self) -> str:
+        """What `present` gives: "picture", "tensor" or "array"."""
+        return "picture" if self.is_picture else "tensor" if self.is_tensor else "array"
+
     def present(self, array: AnyArray) -> Sample:
         """One sample's output as the object that the steps, run as written, would have given."""
         return self.form.present(array)
@@ -106,8 +111,12 @@ def lower_steps(
     tensors: bool,
     draws: bool = True,
     record: DescribeForRecord | None = None,
+    is_view: bool = False,
 ) -> Lowered:
-    """As `lower`, for transforms that run one after the other."""
+    """As `lower`, for transforms that run one after the other.
+
+    With `is_view`, they are a recipe of `Views`, and so may draw from stoker's stream throughout.
+    """
     steps = list(recognition.flatten(transforms))
     tensors = tensors or recognition.needs_tensors(steps)
     converted = TENSOR if tensors else ARRAY
@@ -116,7 +125,7 @@ def lower_steps(
     cause = None
 
     def uses_stream() -> bool:
-        return record is not None or any(map(_core.is_random, groups))
+        return is_view or record is not None or any(map(_core.is_random, groups))
 
     try:
         for step in steps:

@@ -8,6 +8,7 @@ from stoker._util.patching import Dispatch, patched_method
 from stoker._util.registry import Table
 from stoker.transforms.base import Step, Transform, is_stokers
 from stoker.transforms.descriptions import Described, Input, NotNativeError
+from stoker.transforms.forms import Form
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Library:
     describe: Callable[[Any, Input], Described]
     #: Whether its steps need tensors where stoker's also take arrays.
     needs_tensors: bool
+    #: Whether a step, given a list of several images of this form, transforms each of them.
+    is_itemwise: Callable[[Step, Form], bool] = lambda step, form: False
 
 
 #: By top-level package.
@@ -65,6 +68,12 @@ def describe(step: Step, given: Input) -> Described:
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         # Run as written, the step works all the same or raises its own error.
         raise NotNativeError(f"is not native here: {error}") from error
+
+
+def is_itemwise(step: Step, form: Form) -> bool:
+    """Whether a known step transforms each image in a list or tuple of this form."""
+    library = _library_of(type(step))
+    return library is not None and library.is_itemwise(step, form)
 
 
 def members(container: Any) -> list[Step]:

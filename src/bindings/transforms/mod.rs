@@ -92,6 +92,16 @@ impl PyPipeline {
     }
 
     #[getter]
+    fn ndim(&self) -> usize {
+        self.0.ndim()
+    }
+
+    #[getter]
+    fn output_mode(&self) -> &'static str {
+        self.0.output_mode().name()
+    }
+
+    #[getter]
     fn is_picture(&self) -> bool {
         self.0.is_picture()
     }

@@ -47,6 +47,7 @@ mod tensor_color;
 mod tests;
 mod tone;
 mod transpose;
+mod views;
 mod warp;
 
 pub(super) use color::luma;
@@ -59,3 +60,4 @@ pub use simd::vectorised;
 pub use steps::{Step, Steps};
 pub use tone::Dtype;
 pub use value::{FromValue, Value};
+pub use views::SharedPixels;

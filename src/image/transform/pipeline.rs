@@ -25,6 +25,11 @@ pub trait Sink {
     fn tensor_slot(&mut self, shape: &[usize]) -> Result<(&mut [u8], bool)> {
         Ok((self.slot(shape)?, false))
     }
+
+    /// Offers the unread picture, when there are no steps. `None` asks for a copy in `slot`.
+    fn take_source(&mut self, _: &mut dyn Source, _: &mut Stream) -> Option<Result<()>> {
+        None
+    }
 }
 
 #[derive(Clone)]
@@ -105,6 +110,11 @@ impl Pipeline {
             )));
         }
         check_size(source.size())?;
+        if self.is_empty()
+            && let Some(result) = sink.take_source(source, random)
+        {
+            return result;
+        }
         let mut canvas = Canvas::new(source, &self.pillow);
         annotations::draw(&self.steps, &mut canvas, annotations, random)?;
         let (view, flips, patches) = canvas.finish()?;
@@ -144,6 +154,17 @@ impl Pipeline {
     pub fn fixed_shape(&self) -> Option<Vec<usize>> {
         let (shape, rank) = self.shape(self.fixed_size()?);
         Some(shape[..rank].to_vec())
+    }
+
+    /// As `fixed_shape`, on the pictures that `earlier` makes.
+    pub fn fixed_shape_after(&self, earlier: &Self) -> Option<Vec<usize>> {
+        let (shape, rank) = self.shape(self.steps.size(earlier.steps.size(None))?);
+        Some(shape[..rank].to_vec())
+    }
+
+    /// The number of the output's axes.
+    pub fn ndim(&self) -> usize {
+        2 + usize::from(self.output.tensor || self.output.mode.channels() > 1)
     }
 
     /// The shape of the output for an input of this size, or why the steps do not fit it.

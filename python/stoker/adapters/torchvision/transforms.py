@@ -61,6 +61,7 @@ _SAME = (
     T.CenterCrop,
     T.ColorJitter,
     T.ConvertImageDtype,
+    T.FiveCrop,
     T.GaussianBlur,
     T.Grayscale,
     T.Normalize,
@@ -76,6 +77,7 @@ _SAME = (
     T.RandomRotation,
     T.RandomVerticalFlip,
     T.Resize,
+    T.TenCrop,
     T.ToDtype,
     T.ToImage,
     T.ToTensor,
@@ -118,9 +120,18 @@ def _dispatch(function: FunctionType) -> Iterator[tuple[Namespace, Iterable[Hash
         yield kernels, [kind for kind in kernels if kind in kinds or issubclass(kind, Image.Image)]
 
 
+def _is_v2(step: Theirs) -> bool:
+    return bool(type(step).__module__.startswith("torchvision.transforms.v2."))
+
+
+def _is_itemwise(step: Theirs, form: Form) -> bool:
+    """Of several plain tensors, v2 transforms only the first."""
+    return _is_v2(step) and form in (PICTURE, TV_IMAGE)
+
+
 def _describe(step: Theirs, given: Input) -> Described:
     name, form = type(step).__name__, given.form
-    is_v2 = type(step).__module__.startswith("torchvision.transforms.v2.")
+    is_v2 = _is_v2(step)
     cls = _BY_NAME.get(name)
     if cls in _KEEP_TORCHS_DRAWS and not given.uses_stream():
         raise NotNativeError(
@@ -154,6 +165,8 @@ def _copy(step: Theirs, cls: type[Transform], **changed: object) -> Transform:
         ours.policies = step._policies if hasattr(step, "_fill") else step.policies
     elif isinstance(ours, T.AugMix):
         ours.num_magnitude_bins = step._PARAMETER_MAX
+    elif isinstance(ours, T.FiveCrop):
+        ours._keeps_type = _is_v2(step)
     return ours
 
 
@@ -280,6 +293,8 @@ def _check_augmentations(step: Theirs, cls: type[Transform]) -> None:
     raise NotNativeError("has operations of its own")
 
 
-LIBRARIES.add(Library(_check, _describe, needs_tensors=True), "torchvision")
+LIBRARIES.add(
+    Library(_check, _describe, needs_tensors=True, is_itemwise=_is_itemwise), "torchvision"
+)
 HOLDS_PIXELS.add(False, tv_tensors.TVTensor)
 HOLDS_PIXELS.add(True, tv_tensors.Image, tv_tensors.Video)

@@ -14,6 +14,7 @@ mod draws;
 mod gaussian_blur;
 mod grayscale;
 mod pad;
+mod placed_crop;
 mod policies;
 mod random_adjustments;
 mod random_affine;
@@ -78,6 +79,7 @@ fn parse(name: &str, settings: &Value) -> Result<Arc<dyn Step>> {
         grayscale::Grayscale,
         grayscale::RandomGrayscale,
         pad::Pad,
+        placed_crop::PlacedCrop,
         policies::RandAugment,
         policies::TrivialAugmentWide,
         random_adjustments::RandomAdjustSharpness,

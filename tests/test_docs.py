@@ -37,6 +37,12 @@ def test_examples_run(page, tmp_path):
     assert run_python(code, cwd=tmp_path).endswith("done")
 
 
+def test_the_example_of_a_step_is_its_source():
+    page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    source = (ROOT / "src/image/transform/steps/random_solarize.rs").read_text("utf-8")
+    assert " ".join(source.split()) in " ".join(page.split())
+
+
 @pytest.mark.parametrize("name", MODULES_WITH_EXAMPLES)
 def test_docstring_examples_run(name, tmp_path):
     """In a process of their own, since an example may seed or patch for good."""

@@ -96,7 +96,7 @@ def test_a_crop_that_is_too_large_names_the_file(folder):
 def fixed_views():
     corner = T.Compose([T.Pad((0, 0, 40, 40)), T.CenterCrop(20), T.ToTensor()])
     small = v2.Compose([v2.Resize((9, 12)), v2.Grayscale(), v2.ToImage()])
-    return corner, small, v1.Compose([v1.CenterCrop(7), v1.ToTensor()])
+    return small, v1.Compose([v1.CenterCrop(7), v1.ToTensor()]), corner
 
 
 @pytest.mark.parametrize("before", [[], [T.Resize(50)], [v1.Grayscale(3), T.CenterCrop(55)]])
@@ -153,7 +153,7 @@ def test_a_file_is_decoded_once(tmp_path, monkeypatch):
     opened, original = [], Image.Image.convert
     monkeypatch.setattr(Image.Image, "convert", lambda *given: opened.append(1) or original(*given))
     counts = []
-    for recipe in (T.ToTensor(), T.Views(*fixed_views())):
+    for recipe in (T.ToTensor(), T.Views(T.ToTensor(), T.PILToTensor())):
         opened.clear()
         batches(stoker.Images([path], recipe))
         counts.append(len(opened))

@@ -47,6 +47,12 @@ pub struct Runner(pub(super) Arc<Context>);
 
 impl Runner {
     pub fn new(plan: Plan, engine: Arc<Engine>) -> Self {
+        let widest = plan
+            .columns
+            .iter()
+            .map(|planned| planned.fields.len())
+            .max();
+        (engine.resources.allocator).expect_per_batch(widest.unwrap_or(1));
         if let Some(cache) = &engine.cache {
             let columns = plan
                 .columns

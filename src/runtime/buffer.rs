@@ -12,6 +12,9 @@ use crate::error::{Error, Result};
 pub trait Allocator: Send + Sync {
     /// Aligned for every dtype. The contents are whatever was there before.
     fn allocate(&self, bytes: usize) -> Result<Buffer>;
+
+    /// A hint that a batch has up to this many large buffers, such as the views of a picture.
+    fn expect_per_batch(&self, _buffers: usize) {}
 }
 
 pub struct Buffer {

@@ -1,6 +1,7 @@
 //! Reuses batch buffers, since fresh pages cost several times as much as filling them.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
 use memmap2::MmapMut;
@@ -13,11 +14,12 @@ use crate::error::{Error, Result};
 const MIN_POOLED: usize = 32 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 const MAX_IDLE_BUFFERS: usize = 32;
-/// Idle memory is limited to this many of the largest idle buffer.
+/// Idle memory is limited to this many batches of the largest idle buffer.
 const MAX_IDLE_BATCHES: usize = 8;
 
 pub struct BufferPool {
     idle: Arc<Mutex<VecDeque<MmapMut>>>,
+    per_batch: AtomicUsize,
     process: Process,
 }
 
@@ -25,6 +27,7 @@ pub struct BufferPool {
 struct PooledMemory {
     memory: Option<MmapMut>,
     idle: Weak<Mutex<VecDeque<MmapMut>>>,
+    per_batch: usize,
     process: Process,
 }
 
@@ -32,6 +35,7 @@ impl Default for BufferPool {
     fn default() -> Self {
         Self {
             idle: Arc::default(),
+            per_batch: AtomicUsize::new(1),
             process: Process::current(),
         }
     }
@@ -76,11 +80,16 @@ impl Allocator for BufferPool {
         let owner = PooledMemory {
             memory: Some(memory),
             idle: Arc::downgrade(&self.idle),
+            per_batch: self.per_batch.load(Relaxed),
             process: self.process,
         };
         #[allow(unsafe_code)]
         // SAFETY: the owner holds the mapping, which is at least `bytes` long and does not move.
         Ok(unsafe { Buffer::from_raw(start, bytes, Box::new(owner)) })
+    }
+
+    fn expect_per_batch(&self, buffers: usize) {
+        self.per_batch.store(buffers.max(1), Relaxed);
     }
 }
 
@@ -96,16 +105,16 @@ impl Drop for PooledMemory {
         let mut surplus = Vec::new();
         let mut idle = lock(&idle);
         idle.push_back(memory);
-        while is_overfull(&idle) {
+        while is_overfull(&idle, self.per_batch) {
             surplus.extend(idle.pop_front());
         }
     }
 }
 
-fn is_overfull(idle: &VecDeque<MmapMut>) -> bool {
+fn is_overfull(idle: &VecDeque<MmapMut>, per_batch: usize) -> bool {
     let sizes = || idle.iter().map(|memory| memory.len());
-    let allowance = (MAX_IDLE_BATCHES * sizes().max().unwrap_or(0)).max(16 * HUGE_PAGE);
-    idle.len() > MAX_IDLE_BUFFERS || sizes().sum::<usize>() > allowance
+    let allowance = (MAX_IDLE_BATCHES * per_batch * sizes().max().unwrap_or(0)).max(16 * HUGE_PAGE);
+    idle.len() > MAX_IDLE_BUFFERS * per_batch || sizes().sum::<usize>() > allowance
 }
 
 #[cfg(test)]
@@ -124,11 +133,14 @@ mod tests {
 
     #[test]
     fn idle_memory_is_bounded() {
-        let pool = BufferPool::default();
-        let kept: Vec<_> = (0..50)
-            .map(|_| pool.allocate(4 * HUGE_PAGE).unwrap())
-            .collect();
-        drop(kept);
-        assert_eq!(lock(&pool.idle).len(), MAX_IDLE_BATCHES);
+        for per_batch in [1, 5] {
+            let pool = BufferPool::default();
+            pool.expect_per_batch(per_batch);
+            let kept: Vec<_> = (0..50)
+                .map(|_| pool.allocate(4 * HUGE_PAGE).unwrap())
+                .collect();
+            drop(kept);
+            assert_eq!(lock(&pool.idle).len(), MAX_IDLE_BATCHES * per_batch);
+        }
     }
 }

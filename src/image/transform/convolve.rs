@@ -116,36 +116,77 @@ pub fn blur(view: View, kernel: Size, sigma: f64) -> Result<Picture> {
     let (margin, len) = (across.len() / 2, width * step);
     let mut picture = Picture::new(view.size, view.mode)?;
     let mut line = Scratch::<f32>::new(len + 2 * margin * step)?;
-    let mut sums = Scratch::<f32>::new(len)?;
-    let (line, sums) = (&mut *line, &mut *sums);
+    let line = &mut *line;
+    let reach = down.len() as isize / 2;
+    let rows: Vec<_> = (-reach..height as isize + reach)
+        .map(|y| view.row(inside(y, height, Border::Reflect)))
+        .collect();
     vectorised(
         #[inline(always)]
         || {
             for (y, out) in picture.rows_mut().enumerate() {
-                line.fill(0.0);
-                for (&weight, at) in down.iter().zip(y as isize - down.len() as isize / 2..) {
-                    let row = view.row(inside(at, height, Border::Reflect));
-                    for (sum, &value) in line[margin * step..].iter_mut().zip(row) {
-                        *sum += weight * f32::from(value);
-                    }
-                }
+                let middle = &mut line[margin * step..][..len];
+                weigh(&down, |tap| rows[y + tap], middle, |sum| sum);
                 for x in (0..margin).chain(margin + width..2 * margin + width) {
                     let from = (margin
                         + inside(x as isize - margin as isize, width, Border::Reflect))
                         * step;
                     line.copy_within(from..from + step, x * step);
                 }
-                sums.fill(0.0);
-                for (at, &weight) in across.iter().enumerate() {
-                    for (sum, &value) in sums.iter_mut().zip(&line[at * step..]) {
-                        *sum += weight * value;
-                    }
-                }
-                for (out, &sum) in out.iter_mut().zip(&*sums) {
-                    *out = rounded(sum) as u8;
-                }
+                weigh(
+                    &across,
+                    |tap| &line[tap * step..],
+                    out,
+                    |sum| rounded(sum) as u8,
+                );
             }
         },
     );
     Ok(picture)
+}
+
+/// Fills `out` with `finish` of the weighted sum of one row for each weight.
+#[inline(always)]
+fn weigh<'a, T: Copy + Into<f32> + 'a, U>(
+    weights: &[f32],
+    row: impl Fn(usize) -> &'a [T],
+    out: &mut [U],
+    finish: impl Fn(f32) -> U,
+) {
+    /// This many sums stay in registers through all the weights.
+    const RUN: usize = 64;
+
+    #[inline(always)]
+    fn sums<'a, const N: usize, T: Copy + Into<f32> + 'a>(
+        weights: &[f32],
+        row: &impl Fn(usize) -> &'a [T],
+        start: usize,
+    ) -> [f32; N] {
+        let mut sums = [0.0; N];
+        for (tap, &weight) in weights.iter().enumerate() {
+            let values = &row(tap)[start..start + N];
+            for at in 0..N {
+                sums[at] += weight * values[at].into();
+            }
+        }
+        sums
+    }
+
+    let Some(last) = out.len().checked_sub(RUN) else {
+        for (at, out) in out.iter_mut().enumerate() {
+            *out = finish(sums::<1, T>(weights, &row, at)[0]);
+        }
+        return;
+    };
+    for start in (0..out.len()).step_by(RUN) {
+        // The last run overlaps the one before it.
+        let start = start.min(last);
+        let (sums, out) = (
+            sums::<RUN, T>(weights, &row, start),
+            &mut out[start..start + RUN],
+        );
+        for at in 0..RUN {
+            out[at] = finish(sums[at]);
+        }
+    }
 }

@@ -194,6 +194,17 @@ def test_a_bad_file_is_skipped_in_all_views(folder, tmp_path):
     support.assert_same(kept, batches(stoker.Images(good, recipe)))
 
 
+def test_views_of_a_record_move_its_mask():
+    pixels = np.stack([picture(mode="L", seed=seed) for seed in range(4)])
+    columns = {"image": stoker.Images(pixels), "mask": stoker.Masks(pixels)}
+    crop = T.Compose([T.RandomCrop(9), T.PILToTensor()])
+    [views] = batches(stoker.ArrayDataset(columns, transform=T.Views(crop, crop)))
+    assert all(np.array_equal(view["image"][:, 0], view["mask"]) for view in views)
+    assert not np.array_equal(views[0]["mask"], views[1]["mask"])
+    with pytest.raises(TypeError, match="FiveCrop takes one picture"):
+        stoker.ArrayDataset(columns, transform=T.FiveCrop(9))[0]
+
+
 def test_a_view_does_not_see_what_another_does_in_place():
     image = picture()
     _, second = T.Views(lambda image: image.paste(0, (0, 0, 9, 9)), lambda image: image)(image)

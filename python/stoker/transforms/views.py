@@ -95,6 +95,9 @@ class FiveCrop(Transform):
         """Crops the sample `img`."""
         return tuple(crop(img) for crop in self._crops())
 
+    def _steps(self) -> list[Description]:
+        raise NotNativeError("takes one picture, not a record: give it to the Images column")
+
     def _crops(self) -> list[Transform]:
         return [_PlacedCrop(self, place, []) for place in _PLACES]
 

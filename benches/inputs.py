@@ -28,7 +28,7 @@ class Inputs:
         """4,000 real copies, so that no cache takes two of them for one file."""
         count, source = self.count(4000), hashlib.sha1(os.fsencode(self.photos or "")).hexdigest()
         root = self.scratch / f"images-{count}-{source[:8]}"
-        with _making(root) as partial:
+        with making(root) as partial:
             if partial:
                 photos = (
                     _jpegs(self.photos) if self.photos else _draw_photos(self.scratch / "drawn")
@@ -42,7 +42,7 @@ class Inputs:
         """A palette PNG for each file of `image_folder`, in sorted order, as Pascal VOC has."""
         folder = Path(self.image_folder())
         root, photos = folder.with_name(f"masks-of-{folder.name}"), sorted(folder.glob("*/*"))
-        with _making(root) as partial:
+        with making(root) as partial:
             if partial:
                 partial.mkdir()
                 for number, photo in enumerate(photos):
@@ -54,7 +54,7 @@ class Inputs:
         """A float32 array whose rows start on a page if their size allows it."""
         count = self.count(count)
         path = self.scratch / f"rows-{count}x{row_bytes}.bin"
-        with _making(path) as partial:
+        with making(path) as partial:
             if partial:
                 with partial.open("wb") as file:
                     random, step = np.random.default_rng(0), max(1, (64 << 20) // row_bytes)
@@ -68,7 +68,7 @@ class Inputs:
     def empty_files(self) -> str:
         count = self.count(1_000_000)
         root = self.scratch / f"names-{count}"
-        with _making(root) as partial:
+        with making(root) as partial:
             for number in range(count if partial else 0):
                 folder = f"{partial}/n{number // 1000:08}"
                 if number % 1000 == 0:
@@ -82,7 +82,7 @@ class Inputs:
 
 
 @contextlib.contextmanager
-def _making(path: Path) -> Iterator[Path | None]:
+def making(path: Path) -> Iterator[Path | None]:
     """Where to make `path`, or None if it exists."""
     if path.exists():
         yield None

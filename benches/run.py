@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import annotated
+import archives
 import arrays
 import contest
 import hugging_face
@@ -25,6 +26,7 @@ WORKLOADS = {
         images,
         own_datasets,
         annotated,
+        archives,
         mixing,
         views,
         arrays,

@@ -1,7 +1,9 @@
-"""Writes small pictures to fuzz/corpus/<target>/, for the fuzzers to start from."""
+"""Writes small pictures and archives to fuzz/corpus/<target>/, for the fuzzers to start from."""
 
 import io
 import itertools
+import tarfile
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +28,27 @@ def exif(endian):
     return tags.tobytes()
 
 
+def archives():
+    array = io.BytesIO()
+    np.save(array, np.eye(2, 3, dtype="<f4").T)
+    members = {"a/1.cls": b"7", "a/1.npy": array.getvalue(), f"{'b' * 120}.json": b'{"x": [NaN]}'}
+    for format in (tarfile.GNU_FORMAT, tarfile.PAX_FORMAT):
+        with tarfile.open(fileobj=(file := io.BytesIO()), mode="w", format=format) as tar:
+            for name, data in members.items():
+                member = tarfile.TarInfo(name)
+                member.size = len(data)
+                tar.addfile(member, io.BytesIO(data))
+            link = tarfile.TarInfo("a/2.cls")
+            link.type, link.linkname = tarfile.LNKTYPE, "a/1.cls"
+            tar.addfile(link)
+        yield file.getvalue()[: tar.offset]
+    for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        with zipfile.ZipFile(file := io.BytesIO(), "w", method) as archive:
+            for name, data in members.items():
+                archive.writestr(name, data)
+        yield file.getvalue()
+
+
 def main():
     baseline = [
         encode(mode, "JPEG", subsampling=layout, restart_marker_blocks=blocks, optimize=layout == 1)
@@ -40,6 +63,7 @@ def main():
     ]
     seeds = {
         "any_file": baseline + others,
+        "archive": list(archives()),
         "jpeg_scan": baseline,
         "orientation": [XMP, *(exif(endian).removeprefix(b"Exif\0\0") for endian in "<>")],
     }

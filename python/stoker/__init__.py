@@ -12,6 +12,7 @@ from stoker.collate.default import default_collate, default_convert
 from stoker.collate.pad import PadCollate
 from stoker.collate.padded import Padded
 from stoker.columns.annotations import Boxes, KeyPoints, Masks
+from stoker.columns.archive import open_archive
 from stoker.columns.array_files import open_array
 from stoker.columns.decoding import decode_image
 from stoker.columns.images import Images
@@ -74,6 +75,7 @@ __all__ = [
     "default_convert",
     "get_worker_info",
     "manual_seed",
+    "open_archive",
     "open_array",
     "open_packed",
     "open_table",

@@ -6,6 +6,7 @@ use numpy::PyArrayDescr;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use super::archive::PyMembers;
 use super::decode::Decoder;
 use super::file_name::FileName;
 use super::gil::{check_signals, detached};
@@ -30,6 +31,7 @@ pub struct PyColumn(pub Column);
 pub enum PictureSource<'py> {
     Files(Bound<'py, PyPathList>),
     Rows(Bound<'py, PyColumn>),
+    Members(Bound<'py, PyMembers>),
 }
 
 impl PictureSource<'_> {
@@ -49,6 +51,7 @@ impl PictureSource<'_> {
         let column = match self {
             Self::Files(paths) => return Ok((paths.get().0.clone(), PictureStorage::Encoded)),
             Self::Rows(column) => &column.get().0,
+            Self::Members(all) => return Ok((all.get().0.clone(), PictureStorage::Encoded)),
         };
         let unfit = || PyValueError::new_err("the column holds neither pictures nor encoded files");
         let Column::Gathered(map) = column else {

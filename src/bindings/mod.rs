@@ -4,6 +4,7 @@
 #![allow(clippy::needless_pass_by_value)]
 
 mod annotations;
+mod archive;
 mod batch_steps;
 mod collate;
 mod column;
@@ -32,6 +33,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add("DEBUG_BUILD", cfg!(debug_assertions))?;
     module.add("JPEG_SIMD", crate::image::decode::jpeg_has_simd())?;
+    archive::register(module)?;
     batch_steps::register(module)?;
     annotations::register(module)?;
     collate::register(module)?;

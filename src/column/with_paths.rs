@@ -9,7 +9,7 @@ use crate::image::transform::Sink;
 use crate::sample::Stream;
 
 /// Each sample is a vector of bytes: an 8-bit picture's pixels, its path, and then its height,
-/// width and channels as `u32`.
+/// width and channels as `u32`. Where no path leads to the picture, its row stands in, as text.
 pub struct WithPaths(pub Arc<dyn Decode>);
 
 impl Decode for WithPaths {
@@ -32,7 +32,10 @@ impl Decode for WithPaths {
         sinks: &mut dyn FieldSinks,
         workspace: Workspace<'_>,
     ) -> Result<()> {
-        let (sink, path) = (sinks.field(0), self.resolved_file(row).unwrap_or_default());
+        let path = self
+            .resolved_file(row)
+            .unwrap_or_else(|| row.to_string().into());
+        let sink = sinks.field(0);
         self.0
             .decode(row, random, &mut vec![Appending { sink, path }], workspace)
     }

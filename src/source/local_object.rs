@@ -12,6 +12,9 @@ use super::{Object, Stamp};
 use crate::error::{Error, Result};
 use crate::runtime::Interrupt;
 
+/// Ranges with no more than this between them are asked for as one.
+const MAX_GAP: u64 = 16 << 10;
+
 pub struct LocalObject {
     name: PathBuf,
     path: PathBuf,
@@ -84,8 +87,8 @@ impl Object for LocalObject {
     fn read_ahead(&self, ranges: &[Range<u64>]) {
         self.disk.request(|| {
             if let Ok(file) = open_without_waiting(&self.path) {
-                for range in ranges {
-                    will_need(&file, range);
+                for run in runs(ranges) {
+                    will_need(&file, &run);
                 }
             }
         });
@@ -116,6 +119,20 @@ fn read_exact_at(mut file: &File, bytes: &mut [u8], offset: u64) -> io::Result<(
     io::Read::read_exact(&mut file, bytes)
 }
 
+/// The ranges in the file's order, with neighbours joined, so that a disk reads long runs.
+fn runs(ranges: &[Range<u64>]) -> Vec<Range<u64>> {
+    let mut runs = ranges.to_vec();
+    runs.sort_unstable_by_key(|run| run.start);
+    runs.dedup_by(|later, earlier| {
+        let is_near = later.start <= earlier.end + MAX_GAP;
+        if is_near {
+            earlier.end = earlier.end.max(later.end);
+        }
+        is_near
+    });
+    runs
+}
+
 fn will_need(file: &File, range: &Range<u64>) {
     #[cfg(target_os = "linux")]
     for start in range.clone().step_by(super::readahead::MAX_REQUEST) {
@@ -128,4 +145,11 @@ fn will_need(file: &File, range: &Range<u64>) {
         }
     }
     let _ = (file, range);
+}
+
+#[test]
+fn neighbours_become_one_run() {
+    let far = 100 + 2 * MAX_GAP;
+    let ranges = [far..far + 5, 60..100, 0..50, 10..20];
+    assert_eq!(runs(&ranges), [0..100, far..far + 5]);
 }

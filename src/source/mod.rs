@@ -1,5 +1,6 @@
 //! Where bytes come from: arrays in memory or in mapped files, lists of paths, and the folder scan.
 
+pub mod archive;
 mod backing;
 mod bytes;
 mod files;

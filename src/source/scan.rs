@@ -254,19 +254,19 @@ impl Notices {
     }
 }
 
-fn is_hidden(name: &OsStr) -> bool {
+pub(super) fn is_hidden(name: &OsStr) -> bool {
     name.as_encoded_bytes().starts_with(b".") || name == "__MACOSX"
 }
 
 /// What macOS and Windows leave beside people's files.
-fn is_metadata(name: &OsStr) -> bool {
+pub(super) fn is_metadata(name: &OsStr) -> bool {
     name.as_encoded_bytes().starts_with(b"._")
         || name == ".DS_Store"
         || name == "Thumbs.db"
         || name == "desktop.ini"
 }
 
-fn has_ending(name: &OsStr, endings: &[String]) -> bool {
+pub(super) fn has_ending(name: &OsStr, endings: &[String]) -> bool {
     let name = name.as_encoded_bytes();
     endings.iter().any(|ending| {
         (name.len().checked_sub(ending.len()))
@@ -275,7 +275,7 @@ fn has_ending(name: &OsStr, endings: &[String]) -> bool {
 }
 
 /// By code point, with each byte that is not UTF-8 as the surrogate that Python makes of it.
-fn python_order(a: &OsStr, b: &OsStr) -> Ordering {
+pub(super) fn python_order(a: &OsStr, b: &OsStr) -> Ordering {
     fn code_points(text: &OsStr) -> impl Iterator<Item = u32> {
         text.as_encoded_bytes().utf8_chunks().flat_map(|chunk| {
             let escaped = chunk.invalid().iter().map(|&byte| 0xdc00 + u32::from(byte));

@@ -14,12 +14,13 @@ from numpy.typing import ArrayLike, DTypeLike
 from stoker import _core
 from stoker._util.checks import one_of
 from stoker._util.tensors import AnyArray, AnyDtype, is_tensor
+from stoker.columns.archive_index import MemberList
 from stoker.columns.array import Array
 from stoker.columns.array_files import ArraySource, PathLike, as_array_column
 from stoker.columns.base import Column, NativeField, array_field, extend_casts
 from stoker.columns.context import ReadContext
 from stoker.columns.decoding import DEEP_GRAY_MODES, make_decoder
-from stoker.columns.images import Images
+from stoker.columns.images import Images, Pictures
 from stoker.columns.pillow_files import PictureFile, open_picture
 from stoker.columns.sequences import Ragged
 from stoker.transforms.operations import pipeline
@@ -55,8 +56,9 @@ class Masks(Annotation):
     dtype. Either is widened if it cannot hold `fill`, and `astype` sets another.
 
     Args:
-        source: A list of paths or a `Ragged` of encoded files, which are palette, gray or 16-bit
-            pictures. Or an array of N x H x W, or a list of H x W arrays.
+        source: A list of paths, a column of `open_archive` or a `Ragged` of encoded files, which
+            are palette, gray or 16-bit pictures.
+            Or an array of N x H x W, or a list of H x W arrays.
         fill: The class of the pixels that padding or a rotation adds, such as the ignored one.
 
     Raises:
@@ -160,15 +162,17 @@ def _mask_source(source: Any) -> tuple[Images | Array | Ragged, Array | None]:
     return array, None
 
 
+def _file(source: Pictures, row: int) -> PictureFile:
+    if isinstance(source, _core.PathList):
+        return os.path.join(source.base, source[row])
+    return source.read(row) if isinstance(source, MemberList) else source[row].tobytes()
+
+
 def _depth(files: Images) -> AnyDtype:
     source = files.source
     for row in range(0, len(source), -(-len(source) // _PROBED_FILES) or 1):
-        if isinstance(source, _core.PathList):
-            file: PictureFile = os.path.join(source.base, source[row])
-        else:
-            file = source[row].tobytes()
         # A bad file is reported when it is loaded, where `on_error` applies.
-        with contextlib.suppress(OSError, Warning), open_picture(file) as image:
+        with contextlib.suppress(OSError, Warning), open_picture(_file(source, row)) as image:
             if image.mode in DEEP_GRAY_MODES:
                 return np.dtype(np.uint16)
     return np.dtype(np.uint8)

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import os
 import sys
 from collections.abc import Iterable, Mapping
@@ -14,6 +15,7 @@ from PIL import Image
 from stoker import _core
 from stoker._util.tensors import AnyDtype, is_tensor, torch_is_loaded
 from stoker._util.types import Sample, SampleFunction
+from stoker.columns.archive_index import MemberList
 from stoker.columns.array import Array
 from stoker.columns.array_files import as_array_column
 from stoker.columns.base import (
@@ -27,6 +29,7 @@ from stoker.columns.base import (
 from stoker.columns.context import ReadContext
 from stoker.columns.decoding import make_decoder
 from stoker.columns.file_identity import RootIdentity, identify_roots
+from stoker.columns.members import MemberBytes
 from stoker.columns.metadata import picture_with_metadata
 from stoker.columns.sequences import Ragged
 from stoker.columns.views import ViewFields, view_fields
@@ -35,7 +38,7 @@ from stoker.transforms.lowering import Lowered, lower
 from stoker.transforms.recognition import is_all_stokers
 from stoker.transforms.view_lowering import LoweredViews, lower_views
 
-Pictures = _core.PathList | Ragged | Array
+Pictures = _core.PathList | MemberList | Ragged | Array
 _MODES_BY_CHANNELS = {(): "L", (1,): "L", (3,): "RGB", (4,): "RGBA"}
 
 
@@ -44,7 +47,7 @@ class Images(Column):
 
     Args:
         source: A list of paths, a uint8 array of N x H x W or N x H x W x C, or a `Ragged` of
-            encoded files.
+            encoded files. Or a column of `open_archive`.
         transform: Gets each picture as a PIL image would be given. Known steps run natively.
         mode: `"RGB"`, `"L"`, `"RGBA"` or `"I;16"`. By default RGB, or what an array's channels say.
         exif_orientation: Turn each picture upright as its EXIF tag says.
@@ -109,7 +112,7 @@ class Images(Column):
         try:
             arrays = group[0].column.sample_fields(row, [field.dtype for field in group], seed)
         except OSError as error:
-            if isinstance(self.source, _core.PathList):
+            if isinstance(self.source, _core.PathList | MemberList):
                 error.path = self.source[row]  # type: ignore[attr-defined]
             raise
         values: list[Sample] = [
@@ -131,7 +134,7 @@ class Images(Column):
     def _has_metadata(self) -> bool:
         # A picture that is upright already must not be turned again.
         return (
-            isinstance(self.source, _core.PathList)
+            isinstance(self.source, _core.PathList | MemberList)
             and self.mode != "I;16"
             and not self.exif_orientation
         )
@@ -143,11 +146,9 @@ class Images(Column):
             for root in filter(None, map(self._roots.get, names)):
                 root.check(paths.base)
 
-    def _core_source(self, context: ReadContext) -> _core.PathList | _core.Column:
-        source = self.source
-        return (
-            source if isinstance(source, _core.PathList) else source._native_field(context).column
-        )
+    def _core_source(self, context: ReadContext) -> _core.PathList | _core.Members | _core.Column:
+        source = self.source.core if isinstance(self.source, MemberList) else self.source
+        return source._native_field(context).column if isinstance(source, Column) else source
 
     def _watch(self, context: ReadContext) -> None:
         """Guard all that `_lower` reads, other than this column's attributes."""
@@ -191,6 +192,8 @@ class Images(Column):
             goes_straight_to_python = lowered.pipeline.is_empty and (alone or lowered.rest)
             if goes_straight_to_python and self._has_metadata:
                 column, ndim, present = _core.with_paths(column), 1, picture_with_metadata
+                if isinstance(self.source, MemberList):
+                    present = functools.partial(present, members=self.source)
             field = NativeField(column, dtype, ndim, "pictures", lowered.form_name, present)
         elif lowered.rest is None:
             field = array_field(column, dtype, ndim, "pictures", tensors or lowered.is_tensor)
@@ -208,8 +211,12 @@ def relocated(paths: _core.PathList) -> _core.PathList:
 
 
 def _pictures(source: Any) -> Pictures:
-    if isinstance(source, _core.PathList):
+    if isinstance(source, _core.PathList | MemberList):
         return source
+    if isinstance(source, MemberBytes):
+        if type(source) is not MemberBytes:
+            raise TypeError(f"pictures are encoded files, unlike {source!r}")
+        return source._members
     if isinstance(source, Ragged):
         if source.dtype != np.uint8 or source.values.ndim != 1:
             raise TypeError(f"encoded files are sequences of uint8, unlike {source!r}")

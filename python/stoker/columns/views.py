@@ -10,7 +10,9 @@ ViewFields: TypeAlias = list[NativeField] | tuple[NativeField, ...]
 
 
 def view_fields(
-    pictures: _core.PathList | _core.Column, decoder: _core.Decoder, lowered: LoweredViews
+    pictures: _core.PathList | _core.Members | _core.Column,
+    decoder: _core.Decoder,
+    lowered: LoweredViews,
 ) -> ViewFields:
     """One field for each view. They share a column, and so one read and one decode."""
     pipelines = [view.pipeline for view in lowered.views]

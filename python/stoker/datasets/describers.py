@@ -2,18 +2,22 @@
 
 import numpy as np
 
+from stoker import _core
 from stoker._util.patching import patched_method
 from stoker._util.tensors import AnyArray
 from stoker._util.types import Sample
 from stoker.columns.annotations import Boxes, KeyPoints, Masks
+from stoker.columns.archive_index import MemberList
 from stoker.columns.array import Array, array_in_memory
 from stoker.columns.base import Column, NativeField
 from stoker.columns.context import ReadContext
 from stoker.columns.images import Images
 from stoker.columns.labels import Labels
+from stoker.columns.members import MEMBER_COLUMNS
 from stoker.columns.records import JointField, is_joint, plan_record
 from stoker.columns.sequences import Ragged, Windows
 from stoker.columns.table_columns import Floats, Lists, Numbers, Strings, Struct
+from stoker.datasets.archive_folder import ArchiveFolder
 from stoker.datasets.array_dataset import ArrayDataset, TensorDataset
 from stoker.datasets.base import ConcatDataset
 from stoker.datasets.folder import DatasetFolder, ImageFolder, PictureLoader
@@ -76,11 +80,21 @@ def _describe_folder(dataset: DatasetFolder, context: ReadContext) -> Structure:
         raise NotNativeError("the folder has a loader of its own")
     flat, base = dataset._flat, dataset._checked_base()
     if flat is None or (numbers := flat.label_array()) is None:
-        paths, labels = split_samples(dataset.samples, context, base)
+        files, labels = split_samples(dataset.samples, context, base)
+        paths = files if dataset._archive is None else _members(dataset._archive, files, context)
     else:
         paths, labels = flat.paths, Labels.from_copy(numbers)
     pictures = dataset.loader.column(paths, dataset.transform)
     return RecordOf((pictures, mapped(labels, dataset.target_transform, "target_transform")))
+
+
+def _members(
+    archive: ArchiveFolder, paths: _core.PathList, context: ReadContext
+) -> _core.PathList | MemberList:
+    members = context.converted(paths, archive.find)  # type: ignore[arg-type]
+    if members is None:
+        raise NotNativeError("some of the folder's samples lie outside its archive")
+    return members
 
 
 def _describe_pack(dataset: PackedFolder, context: ReadContext) -> Structure:
@@ -91,6 +105,7 @@ def _describe_pack(dataset: PackedFolder, context: ReadContext) -> Structure:
 DESCRIBERS.add(lambda column, context: column, Array, Images, Labels, Ragged, Windows)
 DESCRIBERS.add(lambda column, context: column, Floats, Lists, Numbers, Strings, Struct)
 DESCRIBERS.add(lambda column, context: column, Boxes, JointField, KeyPoints, Masks)
+DESCRIBERS.add(lambda column, context: column, *MEMBER_COLUMNS)
 DESCRIBERS.add(_BareArray, np.ndarray, np.memmap)
 DESCRIBERS.add(_describe_array_dataset, ArrayDataset)
 DESCRIBERS.add(_describe_folder, DatasetFolder, ImageFolder)

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import io
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,10 +13,12 @@ from PIL import Image
 
 from stoker import _core
 from stoker._util.types import Sample
+from stoker.columns.archive_index import CacheDir, MemberList
 from stoker.columns.array_files import PathLike
 from stoker.columns.decoding import make_decoder
 from stoker.columns.file_identity import RootIdentity
 from stoker.columns.images import Images, relocated
+from stoker.datasets.archive_folder import ArchiveFolder, find_archive
 from stoker.datasets.listing import (
     IMG_EXTENSIONS,
     Extensions,
@@ -39,7 +42,7 @@ class PictureLoader:
         picture: Image.Image = self.column(_core.PathList([path]), None)[0]
         return picture
 
-    def column(self, paths: _core.PathList, transform: Transform) -> Images:
+    def column(self, paths: _core.PathList | MemberList, transform: Transform) -> Images:
         return Images(paths, transform, mode=self.mode, exif_orientation=self.exif_orientation)
 
 
@@ -52,14 +55,16 @@ class DatasetFolder(VisionDataset):
     `samples`, `targets`, `classes` and `class_to_idx` are as in torchvision.
 
     Args:
-        root: The directory with one folder for each class. A relative one outlasts `os.chdir`.
-        loader: Reads one sample from a path.
+        root: The directory, zip or tar with one folder for each class, or a folder inside an
+            archive, such as `"data.zip/train"`. A relative one outlasts `os.chdir`.
+        loader: Reads one sample from a path. For a member of an archive it gets a binary file.
         extensions: The endings of the files to take, in lower case, such as `(".npy",)`.
         transform: Called with each sample.
         target_transform: Called with each class index.
         is_valid_file: Chooses files by their path, in place of their extension.
         allow_empty: Keep classes that have no files.
         skip_hidden: Ignore files and folders whose names start with a dot.
+        cache_dir: A folder that keeps an archive's index for later runs.
 
     Raises:
         FileNotFoundError: There are no class folders, or a class has no files.
@@ -67,6 +72,7 @@ class DatasetFolder(VisionDataset):
     """
 
     _listing: Listing | None = None
+    _archive: ArchiveFolder | None = None
     _root_identity: RootIdentity | None = None
     # The directory from which relative paths start. If empty, the current one.
     _base = ""
@@ -84,20 +90,23 @@ class DatasetFolder(VisionDataset):
         allow_empty: bool = False,
         *,
         skip_hidden: bool = False,
+        cache_dir: CacheDir = None,
     ) -> None:
         super().__init__(root, transform=transform, target_transform=target_transform)
         self._base = _core.PathList(()).base
         self.loader = loader
         self.extensions = extensions
+        self._archive = find_archive(self.root, cache_dir)
         self._selection = (extensions, is_valid_file, skip_hidden)
         self.classes, self.class_to_idx = self.find_classes(self.root)
         # A lambda must not keep the dataset from being pickled.
         del self._selection
         if self.make_dataset is DatasetFolder.make_dataset:
-            self._listing = list_files(
-                self.root, self.class_to_idx, extensions, is_valid_file, allow_empty, skip_hidden
+            self._listing = _lister(self.root, self._archive)(
+                self.class_to_idx, extensions, is_valid_file, allow_empty, skip_hidden
             )
-            self._root_identity = RootIdentity(os.path.expanduser(root), self._listing.paths)
+            if isinstance(paths := self._listing.paths, _core.PathList):
+                self._root_identity = RootIdentity(os.path.expanduser(root), paths)
         else:
             # Overrides written before torchvision had `allow_empty` do not take it.
             takes_flag = (
@@ -111,6 +120,9 @@ class DatasetFolder(VisionDataset):
                 **({"allow_empty": allow_empty} if takes_flag else {}),
             )
             self.targets = [sample[1] for sample in self.samples]
+            # A subclass that lists everything itself may mean something else by a file as its root.
+            if self._archive is not None and not self._archive.was_read:
+                self._archive = None
 
     def find_classes(self, directory: PathLike) -> tuple[list[str], dict[str, int]]:
         """Return the classes' names, and the label of each. Override it to choose others.
@@ -121,7 +133,9 @@ class DatasetFolder(VisionDataset):
         Raises:
             FileNotFoundError: There are no class folders.
         """
-        classes = class_names(directory, *self._selection)
+        archive = (self._archive if directory == self.root else None) or find_archive(directory)
+        names = archive.class_names if archive else functools.partial(class_names, directory)
+        classes = names(*self._selection)
         return classes, {name: label for label, name in enumerate(classes)}
 
     @staticmethod
@@ -145,8 +159,8 @@ class DatasetFolder(VisionDataset):
             FileNotFoundError: A class has no files.
             ValueError: There are no classes, or not just one of `extensions` and `is_valid_file`.
         """
-        return list_files(
-            directory, class_to_idx, extensions, is_valid_file, allow_empty, False
+        return _lister(directory, find_archive(directory))(
+            class_to_idx, extensions, is_valid_file, allow_empty, False
         ).samples()
 
     @functools.cached_property
@@ -182,14 +196,19 @@ class DatasetFolder(VisionDataset):
     def __getitem__(self, index: int) -> tuple[Sample, Sample]:
         flat = self._flat
         path, target = self.samples[index] if flat is None else flat.sample(index)
-        sample = self._load(path)
+        if flat is not None and isinstance(flat.paths, MemberList):
+            sample = self._load_member(flat.paths, range(len(self))[index])
+        elif self._archive is not None and (found := self._archive.find([path])):
+            sample = self._load_member(found, 0)
+        else:
+            sample = self._load(path)
         return sample, target if self.target_transform is None else self.target_transform(target)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        if self._listing is not None:
-            self._listing = self._listing._replace(paths=relocated(self._listing.paths))
-            self._base = self._listing.paths.base
+        if self._listing is not None and isinstance(paths := self._listing.paths, _core.PathList):
+            paths = relocated(paths)
+            self._listing, self._base = self._listing._replace(paths=paths), paths.base
         elif self._base and isinstance(self.root, str | os.PathLike):
             root = _core.PathList([self.root], self._base)
             self._base = relocated(root).base
@@ -211,6 +230,18 @@ class DatasetFolder(VisionDataset):
         sample = self.loader(path)
         return sample if self.transform is None else self.transform(sample)
 
+    def _load_member(self, members: MemberList, row: int) -> Sample:
+        if type(self.loader) is PictureLoader:
+            return self.loader.column(members, self.transform)[row]
+        file = io.BytesIO(members.read(row))
+        file.name = members[row]
+        sample = self.loader(file)  # type: ignore[arg-type]
+        return sample if self.transform is None else self.transform(sample)
+
+
+def _lister(root: PathLike, archive: ArchiveFolder | None) -> Callable[..., Listing]:
+    return archive.list_files if archive else functools.partial(list_files, root)
+
 
 class ImageFolder(DatasetFolder):
     """`(picture, class_index)` for each picture below `root/<class>/`, as in torchvision.
@@ -218,15 +249,18 @@ class ImageFolder(DatasetFolder):
     Pictures are decoded and transformed natively, unless `loader` is given.
 
     Args:
-        root: The directory with one folder for each class. A relative one outlasts `os.chdir`.
+        root: The directory, zip or tar with one folder for each class, or a folder inside an
+            archive, such as `"data.zip/train"`. A relative one outlasts `os.chdir`.
         transform: Gets each picture as a PIL image would be given. Known steps run natively.
         target_transform: Called with each class index.
-        loader: Reads one picture from a path, in Python.
+        loader: Reads one picture from a path, in Python. For a member of an archive it gets a
+            binary file.
         is_valid_file: Chooses files by their path, in place of their extension.
         allow_empty: Keep classes that have no files.
         mode: `"RGB"`, `"L"`, `"RGBA"` or `"I;16"`.
         exif_orientation: Turn each picture upright as its EXIF tag says.
         skip_hidden: Ignore files and folders whose names start with a dot.
+        cache_dir: A folder that keeps an archive's index for later runs.
 
     Raises:
         FileNotFoundError: There are no class folders, or a class has no pictures.
@@ -251,6 +285,7 @@ class ImageFolder(DatasetFolder):
         mode: str = "RGB",
         exif_orientation: bool = False,
         skip_hidden: bool = False,
+        cache_dir: CacheDir = None,
     ) -> None:
         make_decoder(mode, exif_orientation)
         if (mode, exif_orientation) != ("RGB", False):
@@ -267,6 +302,7 @@ class ImageFolder(DatasetFolder):
             is_valid_file,
             allow_empty,
             skip_hidden=skip_hidden,
+            cache_dir=cache_dir,
         )
 
     @functools.cached_property

@@ -14,6 +14,7 @@ from stoker import _core
 from stoker._util.ranks import rank_cores
 from stoker._util.text import printable
 from stoker._util.warn import warn
+from stoker.columns.archive_index import MemberList
 from stoker.columns.array_files import PathLike
 
 IMG_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
@@ -29,7 +30,7 @@ Label: TypeAlias = Any
 class Listing(NamedTuple):
     """A folder's samples in flat buffers. The files of each class lie together."""
 
-    paths: _core.PathList
+    paths: _core.PathList | MemberList
     class_labels: list[Label]
     # For each class, its number of files, and the running total of those.
     counts: list[int]
@@ -55,23 +56,29 @@ class Listing(NamedTuple):
         return np.repeat(np.array(self.class_labels, np.int64), self.counts)
 
     def samples(self) -> list[tuple[str, Label]]:
-        return list(zip(self.paths, self.targets(), strict=True))  # type: ignore[call-overload]
+        return list(zip(self.paths, self.targets(), strict=True))  # type: ignore[arg-type]
 
 
-def _is_hidden(name: str) -> bool:
+def is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
 
 
-def _endings(extensions: Extensions) -> list[str] | None:
+def endings(extensions: Extensions) -> list[str] | None:
     if extensions is None:
         return None
     return [extensions] if isinstance(extensions, str) else list(extensions)
 
 
+def noteworthy(extensions: Extensions) -> tuple[str, ...]:
+    """The endings of files that are not taken, but that the user may have expected to be."""
+    return _OTHER_PICTURES if extensions == IMG_EXTENSIONS else ()
+
+
 def _scan(root: str, classes: list[str], extensions: Extensions, skip_hidden: bool) -> _core.Scan:
-    noteworthy = _OTHER_PICTURES if extensions == IMG_EXTENSIONS else ()
     threads = min(max(_MIN_SCAN_THREADS, rank_cores()), 32)
-    return _core.scan_classes(root, classes, _endings(extensions), noteworthy, skip_hidden, threads)
+    return _core.scan_classes(
+        root, classes, endings(extensions), noteworthy(extensions), skip_hidden, threads
+    )
 
 
 def class_names(
@@ -89,13 +96,16 @@ def class_names(
             return False
         if entry.is_symlink() and real_root.startswith(os.path.join(os.path.realpath(entry), "")):
             return False
-        if not _is_hidden(entry.name):
+        if not is_hidden(entry.name):
             return True
         paths: Any = _scan(root, [entry.name], extensions, skip_hidden).paths
         return any(map(is_valid_file or bool, paths))
 
     with os.scandir(root) as entries:
-        classes = sorted(entry.name for entry in entries if is_class(entry))
+        return checked_classes(root, sorted(entry.name for entry in entries if is_class(entry)))
+
+
+def checked_classes(root: str, classes: list[str]) -> list[str]:
     if not classes:
         root = printable(root)
         raise FileNotFoundError(
@@ -114,10 +124,7 @@ def list_files(
     allow_empty: bool,
     skip_hidden: bool,
 ) -> Listing:
-    if not class_to_idx:
-        raise ValueError("class_to_idx must name at least one class")
-    if (extensions is None) == (is_valid_file is None):
-        raise ValueError("pass either extensions or is_valid_file")
+    check_selection(class_to_idx, extensions, is_valid_file)
     root, classes = os.path.expanduser(directory), sorted(class_to_idx)
     scan = _scan(root, classes, extensions, skip_hidden)
     paths, counts, hidden = scan.paths, scan.counts, scan.hidden
@@ -131,11 +138,33 @@ def list_files(
             if any(path.startswith(folder + os.sep) for path in itertools.chain(*valid))
         ]
     _warn_of_odd_files(root, scan, hidden, extensions)
+    return checked_listing(root, paths, counts, class_to_idx, extensions, allow_empty)
+
+
+def check_selection(
+    class_to_idx: Mapping[str, Label], extensions: Extensions, is_valid_file: object
+) -> None:
+    if not class_to_idx:
+        raise ValueError("class_to_idx must name at least one class")
+    if (extensions is None) == (is_valid_file is None):
+        raise ValueError("pass either extensions or is_valid_file")
+
+
+def checked_listing(
+    root: str,
+    paths: _core.PathList | MemberList,
+    counts: list[int],
+    class_to_idx: Mapping[str, Label],
+    extensions: Extensions,
+    allow_empty: bool,
+) -> Listing:
+    """`counts` has the number of files of each class, in the order of the classes' names."""
+    classes = sorted(class_to_idx)
     if not allow_empty and 0 in counts:
         empty = ", ".join(name for name, count in zip(classes, counts, strict=True) if count == 0)
-        endings = f" that ends in {', '.join(_endings(extensions) or ())}" if extensions else ""
+        ending = f" that ends in {', '.join(endings(extensions) or ())}" if extensions else ""
         raise FileNotFoundError(
-            f"found no valid file{endings} for the classes {printable(empty)} in "
+            f"found no valid file{ending} for the classes {printable(empty)} in "
             f"{printable(root)}. Pass allow_empty=True to keep them"
         )
     return Listing(
@@ -150,36 +179,42 @@ def loose_pictures(root: str, skip_hidden: bool) -> list[str]:
             entry.path
             for entry in entries
             if entry.name.lower().endswith(IMG_EXTENSIONS + _OTHER_PICTURES)
-            and not ((skip_hidden and _is_hidden(entry.name)) or os.path.isdir(entry))
+            and not ((skip_hidden and is_hidden(entry.name)) or os.path.isdir(entry))
         )
 
 
-def _first_few(names: list[str]) -> str:
+def first_few(names: list[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def warn_of_hidden(hidden: list[str]) -> None:
+    if hidden:
+        warn(
+            f"the files in the hidden folder {first_few(hidden)} count as samples, as in "
+            "torchvision. skip_hidden=True leaves them out, which renumbers the classes if the "
+            "folder is one."
+        )
 
 
 def _warn_of_odd_files(
     root: str, scan: _core.Scan, hidden: list[str], extensions: Extensions
 ) -> None:
-    if hidden:
-        warn(
-            f"the files in the hidden folder {_first_few(hidden)} count as samples, as in "
-            "torchvision. skip_hidden=True leaves them out, which renumbers the classes if the "
-            "folder is one."
-        )
+    warn_of_hidden(hidden)
     if scan.unreadable:
-        warn(f"cannot read {_first_few(scan.unreadable)}, so the files there are left out")
+        warn(f"cannot read {first_few(scan.unreadable)}, so the files there are left out")
     if extensions != IMG_EXTENSIONS:
         return
-    loose, causes = loose_pictures(root, skip_hidden=True), []
-    if scan.left_out:
-        causes.append(
-            f"{scan.left_out} for their extension, such as {scan.first_left_out} (is_valid_file= "
-            "takes them)"
-        )
+    warn_of_left_out(scan.left_out, scan.first_left_out, loose_pictures(root, skip_hidden=True))
+
+
+def warn_of_left_out(count: int, first: str | None, loose: list[str]) -> None:
+    """`count` pictures have another extension, and the `loose` ones lie in the root."""
+    causes = []
+    if count:
+        causes.append(f"{count} for their extension, such as {first} (is_valid_file= takes them)")
     if loose:
         causes.append(
             f"{len(loose)} for lying in the root and not in a class folder, such as {loose[0]}"
         )
     if causes:
-        warn(f"pictures left out of the dataset: {scan.left_out + len(loose)}; {'; '.join(causes)}")
+        warn(f"pictures left out of the dataset: {count + len(loose)}; {'; '.join(causes)}")

@@ -2,11 +2,13 @@
 
 import pytest
 import torch
+from PIL import UnidentifiedImageError
 from torch.utils import data
 from torchvision import datasets, transforms
 
 import stoker.torch
 from stoker.adapters.pillow import files as deferred_files
+from stoker.adapters.torchvision import folders
 
 
 @pytest.fixture
@@ -29,6 +31,10 @@ def reads(monkeypatch):
     return found
 
 
+def crop_to_tensor():
+    return transforms.Compose([transforms.RandomResizedCrop(40), transforms.ToTensor()])
+
+
 def compare(dataset):
     torch.manual_seed(0)
     ours = list(stoker.torch.DataLoader(dataset, 4, augmentation="torch"))
@@ -37,8 +43,7 @@ def compare(dataset):
 
 
 def test_all_kinds_of_file(folder, reads):
-    recipe = transforms.Compose([transforms.RandomResizedCrop(40), transforms.ToTensor()])
-    compare(datasets.ImageFolder(folder, recipe, lambda label: label + 3))
+    compare(datasets.ImageFolder(folder, crop_to_tensor(), lambda label: label + 3))
     assert (len(reads), sum(reads)) == (16, 4)
 
 
@@ -50,6 +55,38 @@ def test_a_step_that_could_read_the_metadata_gets_it(folder, reads):
 
 def test_a_damaged_file_raises_pillows_error(folder, files):
     (folder / "a" / "bmp.jpg").write_bytes(files["jpeg"][:-200])
-    recipe = transforms.Compose([transforms.RandomResizedCrop(40), transforms.ToTensor()])
     with pytest.raises(OSError, match="truncated"):
-        list(stoker.torch.DataLoader(datasets.ImageFolder(folder, recipe), augmentation="torch"))
+        list(
+            stoker.torch.DataLoader(
+                datasets.ImageFolder(folder, crop_to_tensor()), augmentation="torch"
+            )
+        )
+
+
+@pytest.mark.parametrize(
+    ("marker", "content"),
+    [
+        (0xE0, b"JFIF"),
+        (0xE2, b"ICC_PROFILE\0\1"),
+        (0xED, b"Photoshop 3.0\x008BIM\x03\xed"),
+        (0xEE, b"Adobe"),
+    ],
+)
+def test_damaged_metadata_raises_pillows_error(folder, files, marker, content):
+    segment = bytes([0xFF, marker, 0, len(content) + 2]) + content
+    (folder / "a" / "bmp.jpg").write_bytes(files["jpeg"][:2] + segment + files["jpeg"][2:])
+    dataset = datasets.ImageFolder(folder, crop_to_tensor())
+    for loader in data.DataLoader(dataset), stoker.torch.DataLoader(dataset, augmentation="torch"):
+        with pytest.raises(UnidentifiedImageError):
+            list(loader)
+
+
+def test_a_recipe_is_examined_once_until_it_is_edited(folder, monkeypatch):
+    recipes, lower = [], folders.lower
+    monkeypatch.setattr(folders, "lower", lambda *given: recipes.append(given) or lower(*given))
+    dataset, seen = datasets.ImageFolder(folder, crop_to_tensor()), []
+    for at, _ in enumerate(stoker.torch.DataLoader(dataset, augmentation="torch")):
+        if at == 3:
+            dataset.transform.transforms.insert(0, lambda image: seen.append(image.info) or image)
+    assert len(recipes) == 2
+    assert sum("jfif" in info for info in seen) == 3

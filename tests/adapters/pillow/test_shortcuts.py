@@ -127,5 +127,79 @@ def test_other_draws_than_the_librarys_are_found_out(monkeypatch):
         [transforms.RandomResizedCrop(8), transforms.RandomHorizontalFlip()]
     )
     compare(lambda: recipe, [picture(at, 40, 30) for at in range(16)])
-    assert verification.rejected == {(transforms.RandomResizedCrop, "RGB", "bilinear")}
+    crop = transforms.RandomResizedCrop, "RGB", InterpolationMode.BILINEAR
+    assert verification.rejected == {crop}
     assert (transforms.RandomHorizontalFlip, "RGB", None) in verification.proven
+
+
+@pytest.mark.parametrize(
+    "given", [{}, {"interpolation": Image.Resampling.BICUBIC}, {"interpolation": 0}], ids=str
+)
+@both_versions
+def test_each_way_to_name_a_filter(module, given, uses, unverified):
+    compare(lambda: module.RandomResizedCrop(8, **given), [picture(1, 40, 30)])
+    assert uses
+
+
+@both_versions
+@pytest.mark.parametrize("ratio", [(0.2, 0.3), (3, 4), (0.002, 0.004)])
+def test_a_crop_that_rounds_to_nothing(module, ratio, unverified):
+    images = [picture(1, *size) for size in [(9, 1), (1, 9), (1, 1), (8, 8)]]
+    compare(lambda: module.RandomResizedCrop(8, (0.9, 1), ratio), images)
+
+
+@both_versions
+def test_a_bad_setting_raises_after_the_same_draws(module, unverified):
+    def outcome():
+        torch.manual_seed(0)
+        jitter = module.ColorJitter(0.4)
+        jitter(picture(1, 40, 30))
+        jitter.brightness = 0.5
+        with pytest.raises(TypeError):
+            jitter(picture(1, 40, 30))
+        return torch.rand(1).item()
+
+    assert Scope().run(outcome) == outcome()
+
+
+@both_versions
+def test_steps_that_a_property_draws_are_drawn_once(module):
+    class Shuffled(module.Compose):
+        @property
+        def transforms(self):
+            return tuple(self.steps[at] for at in torch.randperm(2))
+
+        @transforms.setter
+        def transforms(self, steps):
+            self.steps = steps
+
+    compare(lambda: Shuffled([module.Resize(9), module.CenterCrop(7)]), [picture(1, 40, 30)])
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_a_dataset_can_script_the_steps():
+    def outcome(prepare):
+        steps = torch.nn.Sequential(
+            transforms.RandomResizedCrop(8),
+            transforms.RandomHorizontalFlip(),
+            transforms.ColorJitter(0.4, hue=0.1),
+            transforms.RandomGrayscale(),
+        )
+        prepared = prepare(steps)
+        torch.manual_seed(0)
+        return prepared(torch.rand(3, 20, 20))
+
+    # The latest torch has the function under this name alone.
+    scripted = Scope().run(outcome, torch.jit._script.script)
+    torch.testing.assert_close(scripted, outcome(lambda steps: steps))
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+@pytest.mark.parametrize("size", [(32, 32), (1, 1), (1, 5)])
+def test_a_small_picture_becomes_a_tensor_in_one_pass(mode, size, unverified, monkeypatch):
+    image = picture(1, *size).convert(mode)
+    recipe = transforms.Compose([transforms.ToTensor(), transforms.Normalize([0.4], [0.3])])
+    expected = recipe(image)
+    # Normalize would fail without this.
+    monkeypatch.setattr(torch.Tensor, "sub_", None)
+    assert torch.equal(Scope().run(recipe, image), expected)

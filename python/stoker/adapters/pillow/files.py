@@ -25,6 +25,12 @@ _USUAL_FILE_BYTES = 1 << 20
 # Pillow reads a larger file in pieces.
 _MAX_FILE_BYTES = 64 << 20
 
+_START_OF_SCAN = 0xDA
+# By marker, for the segments of JFIF, ICC profiles and Adobe. Pillow fails on shorter ones.
+_LEAST_LENGTHS = {0xE0: 9, 0xE2: 16, 0xEE: 9}
+# Segments with a structure of their own, over which Pillow may fail or warn.
+_NESTED_METADATA = (b"MPF\0", b"Photoshop 3.0\0")
+
 Load = Callable[[ImageFile.ImageFile], object]
 
 
@@ -59,7 +65,7 @@ def read_rgb_jpeg(path: str, scope: Scope) -> Pixels | None:
     with open(path, "rb") as file:
         data = _read(file) if file.read(2) == b"\xff\xd8" else None
     source = data and _core.PictureSource.open(data)
-    if not data or not source or source.mode != "RGB":
+    if not data or not source or source.mode != "RGB" or not _has_plain_metadata(data):
         return None
     if source.size[0] * source.size[1] > (Image.MAX_IMAGE_PIXELS or math.inf):
         return None
@@ -73,6 +79,18 @@ def read_rgb_jpeg(path: str, scope: Scope) -> Pixels | None:
     if pixels is not None:
         scope.count_picture()
     return pixels
+
+
+def _has_plain_metadata(jpeg: bytes) -> bool:
+    """Whether Pillow is sure to open a JPEG that the core accepts, which skips these segments."""
+    at = 2
+    while jpeg[at] == 0xFF and (marker := jpeg[at + 1]) != _START_OF_SCAN:
+        length = jpeg[at + 2] << 8 | jpeg[at + 3]
+        is_short = length < _LEAST_LENGTHS.get(marker, 2)
+        if is_short or jpeg.startswith(_NESTED_METADATA, at + 4) or at + length + 6 > len(jpeg):
+            return False
+        at += 2 + length
+    return jpeg[at] == 0xFF
 
 
 def _lazy_pixels(image: ImageFile.ImageFile, load: Load) -> Pixels | None:

@@ -207,10 +207,10 @@ def defer(pixels: Pixels, step: Step | None, replay: Replay) -> Pixels | None:
     return result if verification.record(step.key, agrees) else None
 
 
-def adopted(core: ImagingCore) -> Pixels | None:
+def adopted(core: ImagingCore, least_pixels: int = MIN_ADOPTED_PIXELS) -> Pixels | None:
     """A copy of real pixels, if that is worth it for a costly call."""
     width, height = core.size
-    is_worth_it = current_scope() and core.mode in MODES and width * height >= MIN_ADOPTED_PIXELS
+    is_worth_it = current_scope() and core.mode in MODES and width * height >= least_pixels
     return Pixels.of_core(core) if is_worth_it else None
 
 

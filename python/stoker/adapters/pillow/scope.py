@@ -78,6 +78,8 @@ class Scope:
         self.was_used = False
         # For adapters to keep what they have worked out, until the call ends.
         self.memo: dict[object, object] = {}
+        # The same for the whole epoch, by the object that it is about.
+        self.epoch_memo: weakref.WeakKeyDictionary[object, object] = weakref.WeakKeyDictionary()
         self._images: list[weakref.ref[Image.Image]] = []
         self._earlier_images: list[weakref.ref[Image.Image]] = []
         self._last_read: _core.PictureSource | None = None

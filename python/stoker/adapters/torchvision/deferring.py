@@ -72,10 +72,13 @@ def _are_alike(ours: torch.Tensor, theirs: torch.Tensor) -> bool:
 
 
 def _pixels_of(picture: object) -> Pixels | None:
-    """Those of a PIL image of a plain mode, lazy or not."""
+    """Those of a PIL image of a plain mode, lazy or not.
+
+    Even the smallest is worth copying, since torchvision's calls cost more than its pixels.
+    """
     if getattr(picture, "mode", None) not in MODES or not hooks.is_pillows_own(picture):
         return None
-    return hooks.lazy_pixels(picture) or adopted(picture.im)
+    return hooks.lazy_pixels(picture) or adopted(picture.im, least_pixels=1)
 
 
 def _wrap_to_tensor(original: Attribute) -> Attribute:
@@ -206,7 +209,9 @@ def _wrap_compose(original: Attribute) -> Attribute:
 
     @functools.wraps(original)
     def compose(self: Attribute, *inputs: Sample, **keywords: Sample) -> Sample:
-        scope, steps = current_scope(), self.transforms
+        # A subclass's property may draw its steps, and must not be read twice.
+        scope = None if hasattr(type(self), "transforms") else current_scope()
+        steps = self.transforms if scope else None
         is_usual = len(inputs) == 1 or (takes_targets and inputs and _is_plain(inputs[0]))
         if scope and is_usual and not keywords and type(steps) is list and steps:
             return _run_steps(scope, steps, inputs)

@@ -26,7 +26,6 @@ class _Folder:
         self.guards.watch_items(vars(dataset))
         self.guards.watch_settings(dataset.transform)
         try:
-            require_stock_loader(dataset)
             lowered = lower(dataset.transform, "RGB")
             self.hides_pictures = lowered.rest is None and not lowered.is_picture
         except NotNativeError:
@@ -34,9 +33,14 @@ class _Folder:
 
 
 def _hides_pictures(scope: Scope, dataset: datasets.DatasetFolder) -> bool:
-    folder = scope.memo.get(key := (_Folder, id(dataset)))
+    try:
+        require_stock_loader(dataset)
+    except NotNativeError:
+        return False
+    # Examining a recipe costs as much as a small batch saves.
+    folder = scope.epoch_memo.get(dataset)
     if not isinstance(folder, _Folder) or folder.guards.has_any_failed():
-        folder = scope.memo[key] = _Folder(dataset)
+        folder = scope.epoch_memo[dataset] = _Folder(dataset)
     return folder.hides_pictures
 
 

@@ -8,6 +8,7 @@ applies wherever the step is called, and the step's hooks still run.
 import ctypes
 import functools
 from collections.abc import Callable
+from types import FunctionType
 from typing import NamedTuple, TypeAlias
 
 import torch
@@ -15,7 +16,7 @@ from PIL import Image
 
 from stoker._util.types import Sample
 from stoker.adapters.pillow import hooks, patches, verification
-from stoker.adapters.pillow.operations import checked_size
+from stoker.adapters.pillow.operations import Unchecked, checked_size
 from stoker.adapters.pillow.patches import Attribute
 from stoker.adapters.pillow.scope import Scope, current_scope
 from stoker.adapters.torchvision.draws import Draws
@@ -68,11 +69,11 @@ def _happens(chance: float, draws: Draws) -> bool:
 
 def _resized_crop(step: Theirs, image: Image.Image) -> Shortcut | None:
     size, scale, ratio = checked_size(step.size), step.scale, step.ratio
-    name = getattr(step.interpolation, "_value_", None)
-    if size is None or name not in PILLOW_FILTERS or step.antialias is not True:
+    name = _pillow_filter(step.interpolation)
+    if size is None or name is None or step.antialias is not True or not _is_range(ratio):
         return None
-    # Far-fetched shapes can round a side down to nothing.
-    if not (type(ratio) in (tuple, list) and min(ratio) * min(image.size) / max(ratio) ** 2 > 0.5):
+    # Far-fetched shapes can round a side of the middle's crop down to nothing.
+    if ratio[0] <= 0 or min(image.height * ratio[1], image.width / ratio[0]) <= 0.5:
         return None
     # v2 takes the logarithms once, as it is made.
     logs = vars(step).get("_log_ratio")
@@ -82,7 +83,20 @@ def _resized_crop(step: Theirs, image: Image.Image) -> Shortcut | None:
         crop = "crop", *draws.crop(image.size, scale, ratio, log_ratio)
         return hooks.derive(image, size[::-1], [crop, ("resize", size, name, True)], True)
 
-    return Shortcut(name, apply)
+    # Not by the name, since some versions refuse some ways to give it.
+    return Shortcut(step.interpolation, apply)
+
+
+def _pillow_filter(interpolation: Unchecked) -> str | None:
+    """v2 keeps its argument as it was given: a mode, a mode's name, or a constant of Pillow's."""
+    if isinstance(interpolation, int):
+        return PILLOW_FILTERS[interpolation] if 0 <= interpolation < len(PILLOW_FILTERS) else None
+    name = getattr(interpolation, "_value_", interpolation)
+    return name if type(name) is str and name in PILLOW_FILTERS else None
+
+
+def _is_range(span: Unchecked) -> bool:
+    return type(span) in (tuple, list) and len(span) == 2 and span[0] <= span[1]
 
 
 @functools.lru_cache(maxsize=64, typed=True)
@@ -107,7 +121,7 @@ def _color_jitter(step: Theirs, image: Image.Image) -> Shortcut | None:
         return None
     for name, span in ranges.items():
         least, most = _JITTER_LIMITS[name]
-        if not least <= span[0] <= span[1] <= most:
+        if not (_is_range(span) and least <= span[0] and span[1] <= most):
             return None
 
     def apply(image: Image.Image, draws: Draws) -> Image.Image:
@@ -171,8 +185,7 @@ def _traits(image: Image.Image) -> object:
 
 
 def _wrap_forward(original: Attribute) -> Attribute:
-    @functools.wraps(original)
-    def forward(step: Theirs, *inputs: Sample, **keywords: Sample) -> Sample:
+    def run(step: Theirs, inputs: tuple[Sample, ...], keywords: dict[str, Sample]) -> Sample:
         make, scope = _MAKERS.get(type(step).__name__), current_scope()
         if make and scope and len(inputs) == 1 and not keywords:
             is_fit = hooks.can_derive(inputs[0]) and _is_as_shipped(scope, step)
@@ -180,7 +193,12 @@ def _wrap_forward(original: Attribute) -> Attribute:
                 return _take(scope, step, shortcut, inputs[0], original)
         return original(step, *inputs, **keywords)
 
-    return forward
+    def forward(step: Theirs, *inputs: Sample, **keywords: Sample) -> Sample:
+        return run(step, inputs, keywords)
+
+    # TorchScript compiles the original's source, but looks its names up in the wrapper's globals.
+    at_home = FunctionType(forward.__code__, original.__globals__, closure=forward.__closure__)
+    return functools.wraps(original)(at_home)
 
 
 for _name in _MAKERS:

@@ -50,6 +50,18 @@ class Inputs:
                         _draw_mask(opened.size, number).save(partial / f"{number}.png")
         return [root / f"{number}.png" for number in range(len(photos))]
 
+    def distinct_photos(self) -> list[Path]:
+        """The same copies, each with a comment of its own, for a cache that goes by contents."""
+        folder = Path(self.image_folder())
+        root = folder.with_name(f"distinct-{folder.name}")
+        with making(root) as partial:
+            if partial:
+                partial.mkdir(exist_ok=True)
+                for number, path in enumerate(sorted(folder.glob("*/*"))):
+                    data, comment = path.read_bytes(), b"\xff\xfe\x00\x0a%08d" % number
+                    (partial / path.name).write_bytes(data[:2] + comment + data[2:])
+        return sorted(root.iterdir())
+
     def rows(self, count: int, row_bytes: int) -> Path:
         """A float32 array whose rows start on a page if their size allows it."""
         count = self.count(count)

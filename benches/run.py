@@ -8,6 +8,7 @@ from pathlib import Path
 import annotated
 import archives
 import arrays
+import caches
 import contest
 import hugging_face
 import images
@@ -25,6 +26,7 @@ WORKLOADS = {
     for module in (
         images,
         own_datasets,
+        caches,
         annotated,
         archives,
         mixing,

@@ -200,9 +200,10 @@ impl PyColumn {
         field < self.0.field_count() && self.0.is_uniform(field)
     }
 
+    /// Hashes of the steps whose results a cache would hold.
     #[getter]
-    fn can_cache(&self) -> bool {
-        !self.0.recipes().is_empty()
+    fn recipes(&self) -> Vec<u64> {
+        self.0.recipes()
     }
 
     fn __len__(&self) -> usize {

@@ -7,9 +7,9 @@ use numpy::{PyArray1, PyArrayDescr};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use super::cache::PyCache;
 use super::gil::{call_back, detached};
 use super::ndarray::to_array;
-use crate::cache::{Cache, MemoryCache, Usage};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::runtime::{Allocator, Block, Buffer, BufferPool, Resources, Threads, array_bytes};
@@ -45,17 +45,17 @@ impl Allocator for PythonAllocator {
 }
 
 #[pyclass(frozen, name = "Engine", module = "stoker._core")]
-pub struct PyEngine(pub Arc<Engine>);
+pub struct PyEngine(pub Arc<Engine>, Option<Py<PyCache>>);
 
 #[pymethods]
 impl PyEngine {
     #[new]
-    #[pyo3(signature = (threads, lend=None, min_lent_bytes=0, cache_bytes=0))]
+    #[pyo3(signature = (threads, lend=None, min_lent_bytes=0, cache=None))]
     fn new(
         threads: usize,
         lend: Option<Py<PyAny>>,
         min_lent_bytes: usize,
-        cache_bytes: usize,
+        cache: Option<Py<PyCache>>,
     ) -> Self {
         let allocator: Box<dyn Allocator> = match lend {
             Some(lend) => Box::new(PythonAllocator {
@@ -64,14 +64,14 @@ impl PyEngine {
             }),
             None => Box::new(BufferPool::default()),
         };
-        Self(Arc::new(Engine {
+        let engine = Engine {
             resources: Resources {
                 threads: Threads::new(threads),
                 allocator,
             },
-            cache: (cache_bytes > 0)
-                .then(|| Box::new(MemoryCache::new(cache_bytes)) as Box<dyn Cache>),
-        }))
+            cache: cache.as_ref().map(|cache| cache.get().share()),
+        };
+        Self(Arc::new(engine), cache)
     }
 
     #[getter]
@@ -90,9 +90,9 @@ impl PyEngine {
         to_array(Block { buffer, shape }, &dtype)
     }
 
-    /// Hits and look-ups are counted since the last call.
-    fn cache_usage(&self) -> Option<Usage> {
-        self.0.cache.as_deref().map(Cache::usage)
+    #[getter]
+    fn cache(&self) -> Option<&Py<PyCache>> {
+        self.1.as_ref()
     }
 
     #[getter]

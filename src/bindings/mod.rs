@@ -6,6 +6,7 @@
 mod annotations;
 mod archive;
 mod batch_steps;
+mod cache;
 mod collate;
 mod column;
 mod decode;
@@ -36,6 +37,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     archive::register(module)?;
     batch_steps::register(module)?;
     annotations::register(module)?;
+    cache::register(module)?;
     collate::register(module)?;
     column::register(module)?;
     decode::register(module)?;

@@ -14,9 +14,11 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
 
+use super::cache::PyCache;
 use super::gil::detached;
 use super::ndarray::address;
 use super::transforms::parse;
+use crate::cache::open_held;
 use crate::error::{Error, Result, contain_panic};
 use crate::image::decode::{HeldPicture, SharedBytes};
 use crate::image::transform::{Pipeline, Sink, histogram};
@@ -114,9 +116,14 @@ impl PictureSource {
 impl PictureSource {
     /// None unless Pillow is certain to load the file, and the core to give the same pixels.
     #[staticmethod]
-    fn open(data: Bound<'_, PyBytes>) -> PyResult<Option<Self>> {
-        let (py, file) = (data.py(), PyBackedBytes::from(data));
-        Ok(detached(py, || HeldPicture::open(Box::new(file)))?.map(Self))
+    #[pyo3(signature = (data, cache=None))]
+    fn open(data: Bound<'_, PyBytes>, cache: Option<&PyCache>) -> PyResult<Option<Self>> {
+        let (py, file) = (data.py(), Box::new(PyBackedBytes::from(data)));
+        let picture = detached(py, || match cache {
+            Some(cache) => open_held(file, &cache.share()),
+            None => HeldPicture::open(file),
+        })?;
+        Ok(picture.map(Self))
     }
 
     /// Shares the packed `pixels`, which must never change.

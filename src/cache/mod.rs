@@ -1,45 +1,73 @@
-//! Keeps the results of decoding for later epochs.
+//! Keeps the results of decoding, and remote bytes, for later epochs and for other processes.
+//!
+//! `shared` decides what is worth keeping. `store` keeps it in two files, a `table` and an `arena`.
 
-mod memory;
+mod arena;
+mod blocks;
+mod deferred;
+mod shared;
+mod store;
+mod table;
+#[cfg(all(test, unix))]
+mod tests;
 
 use std::sync::Arc;
 
-pub use memory::MemoryCache;
+pub use arena::Bytes;
+pub use deferred::open_held;
+pub use shared::SharedCache;
+pub use store::{Medium, Store, Usage};
 
 use crate::image::decode::SeekIndex;
-use crate::image::{Raster, Size};
+use crate::image::{Mode, Size, View};
+use crate::source::ByteCache;
 
 #[derive(Clone, Copy)]
 pub struct Key {
-    /// A hash of the picture's name and the recipe.
-    pub picture: u128,
-    /// A hash of the decoding options and the deterministic steps.
-    pub recipe: u64,
+    /// A hash of the picture's name and of all that decides its pixels.
+    pub name: u128,
     /// Changes when the file does. An entry of another version is never returned.
     pub version: u64,
 }
 
-#[derive(Clone)]
 pub enum Cached {
     Index(Arc<SeekIndex>),
-    /// With the size of the picture that they were made from.
-    Pixels(Arc<Raster>, Size),
+    Pixels(CachedPixels),
 }
 
-/// Bytes, entries and hits of the index tier and of the pixel tier, and the number of look-ups.
-pub type Usage = ([(usize, usize, usize); 2], usize);
+pub struct CachedPixels {
+    /// Rows without gaps.
+    pub bytes: Bytes,
+    pub size: Size,
+    pub mode: Mode,
+    pub origin: Origin,
+}
 
-/// A store with a budget. It may decline any entry, and it is used by many threads at once.
-pub trait Cache: Send + Sync {
-    /// Announces how many pictures the epoch has, and which recipes. Others' entries may be freed.
-    fn begin_epoch(&self, pictures: usize, recipes: Vec<u64>);
-    fn get(&self, key: Key) -> Option<Cached>;
-    /// Keeps `value` in place of what the picture had, if the budget allows.
-    fn put(&self, key: Key, value: Cached);
+impl CachedPixels {
+    pub fn view(&self) -> View<'_> {
+        View::packed(self.bytes.as_ref(), self.size, self.mode)
+    }
+}
+
+/// What the pixels do not tell about the picture from which they were made.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub size: Size,
+    /// Whether the pixels are indices into a palette.
+    pub indexed: bool,
+}
+
+/// A store with a budget. It may decline or lose any entry, and many threads use it at once.
+pub trait Cache: ByteCache {
+    /// Announces that an epoch has at least this many pictures.
+    fn expect(&self, pictures: usize);
+    fn look_up(&self, key: Key) -> Option<Cached>;
+    /// Keeps an index in place of the picture's earlier one.
+    fn put_index(&self, key: Key, index: &SeekIndex);
+    /// Keeps pixels in place of the picture's index.
+    fn put_pixels(&self, key: Key, pixels: View<'_>, origin: Origin);
     /// Whether a picture's pixels are worth making for the cache. Asked once for each miss.
     fn wants_pixels(&self, pixel_bytes: usize, file_bytes: usize, is_jpeg: bool) -> bool;
     /// Whether a JPEG's seek index is worth recording.
     fn wants_index(&self, file_bytes: usize) -> bool;
-    /// Hits and look-ups are counted since the last call.
-    fn usage(&self) -> Usage;
 }

@@ -8,13 +8,14 @@ use std::sync::{Arc, OnceLock};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
 use super::{Decode, FieldSinks, Workspace};
-use crate::cache::{Cache, Cached, Key};
-use crate::error::{Error, Result};
+use crate::cache::{Cache, Cached, Key, Origin};
+use crate::error::Result;
 use crate::image::decode::{self, Encoded, Fallback, Format, Options, Picture};
+use crate::image::scratch::Scratch;
 use crate::image::transform::annotations::Annotations;
 use crate::image::transform::{Pipeline, Sink};
-use crate::image::{Mode, Raster, Rect, Size, Source, View};
-use crate::runtime::{Interrupt, Stage, StageTimes, populate};
+use crate::image::{Mode, Rect, Size, Source, View};
+use crate::runtime::{Interrupt, Stage, StageTimes};
 use crate::sample::Stream;
 use crate::source::{ByteSource, Contents, ReadOptions};
 
@@ -164,10 +165,10 @@ impl Pictures {
             let contents = self.read(row, bytes, interrupt)?;
             (split.key(bytes, contents.version), Some(contents))
         };
-        let mut index = match cache.get(key) {
-            Some(Cached::Pixels(raster, size)) => {
+        let mut index = match cache.look_up(key) {
+            Some(Cached::Pixels(pixels)) => {
                 times.lap(Stage::Read);
-                return sample.finish(split, &raster, size);
+                return sample.finish(split, pixels.view(), pixels.origin.size);
             }
             Some(Cached::Index(index)) => Some(index),
             None => None,
@@ -182,30 +183,31 @@ impl Pictures {
         let source = &mut self.open(bytes, &contents)?;
         let is_jpeg = Format::of(bytes) == Some(Format::Jpeg);
         if cache.wants_pixels(split.guess_bytes(source.size()), bytes.len(), is_jpeg) {
-            let size = source.size();
-            let mut head_output = RasterSink(Raster {
-                data: Vec::new(),
-                size,
+            let origin = Origin {
+                size: source.size(),
+                indexed: false,
+            };
+            let mut made = HeadSink {
+                bytes: Scratch::default(),
+                size: origin.size,
                 mode: split.head.output_mode(),
-            });
-            split.head.run(
-                &mut Timed { source, times },
-                sample.random,
-                &mut head_output,
-            )?;
-            split.last_bytes.store(head_output.0.data.len(), Relaxed);
-            let raster = Arc::new(head_output.0);
+            };
+            split
+                .head
+                .run(&mut Timed { source, times }, sample.random, &mut made)?;
+            split.last_bytes.store(made.bytes.len(), Relaxed);
+            let pixels = View::packed(&made.bytes, made.size, made.mode);
             if source.is_repeatable() {
-                cache.put(key, Cached::Pixels(raster.clone(), size));
+                cache.put_pixels(key, pixels, origin);
             }
-            return sample.finish(split, &raster, size);
+            return sample.finish(split, pixels, origin.size);
         }
         if index.is_some() || cache.wants_index(bytes.len()) {
             source.seek_with(index);
         }
         sample.run(&self.pipeline, &mut Timed { source, times })?;
         if let Some(index) = source.take_index() {
-            cache.put(key, Cached::Index(index));
+            cache.put_index(key, &index);
         }
         Ok(())
     }
@@ -224,19 +226,18 @@ impl Sample<'_> {
     }
 
     /// Goes on from what the head has made of a picture of this size.
-    fn finish(mut self, split: &Split, raster: &Raster, size: Size) -> Result<()> {
+    fn finish(mut self, split: &Split, mut pixels: View<'_>, size: Size) -> Result<()> {
         if let Some(annotations) = &mut self.annotations {
             split.head.draw_alone(size, annotations, self.random)?;
         }
-        self.run(&split.rest, &mut raster.view())
+        self.run(&split.rest, &mut pixels)
     }
 }
 
 impl Split {
     fn key(&self, name: &[u8], version: u64) -> Key {
         Key {
-            picture: xxh3_128_with_seed(name, self.recipe),
-            recipe: self.recipe,
+            name: xxh3_128_with_seed(name, self.recipe),
             version,
         }
     }
@@ -291,18 +292,20 @@ impl Decode for Pictures {
 }
 
 /// Receives the picture that is to be cached.
-struct RasterSink(Raster);
+struct HeadSink {
+    bytes: Scratch,
+    size: Size,
+    mode: Mode,
+}
 
-impl Sink for RasterSink {
+impl Sink for HeadSink {
     fn slot(&mut self, shape: &[usize]) -> Result<&mut [u8]> {
-        self.0.size = Size {
+        self.size = Size {
             width: shape[1],
             height: shape[0],
         };
-        let len = self.0.size.area() * self.0.mode.pixel_bytes();
-        self.0.data = bytemuck::allocation::try_zeroed_vec(len).map_err(|()| Error::Memory(len))?;
-        populate(&mut self.0.data);
-        Ok(&mut self.0.data)
+        self.bytes = Scratch::new(self.size.area() * self.mode.pixel_bytes())?;
+        Ok(&mut self.bytes)
     }
 }
 

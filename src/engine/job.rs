@@ -59,13 +59,7 @@ impl Runner {
                 .iter()
                 .map(|planned| &planned.column)
                 .filter(|column| !column.recipes().is_empty());
-            cache.begin_epoch(
-                columns
-                    .clone()
-                    .map(Column::count)
-                    .fold(0, usize::saturating_add),
-                columns.flat_map(Column::recipes).collect(),
-            );
+            cache.expect(columns.map(Column::count).fold(0, usize::saturating_add));
         }
         Self(Arc::new(Context {
             plan,

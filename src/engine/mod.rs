@@ -15,20 +15,21 @@ pub use job::Runner;
 pub use plan::{Batch, Failure, Field, Layout, OnError, Plan, PlannedColumn, Request};
 pub use queue::Queue;
 
+use std::sync::Arc;
+
 use crate::cache::Cache;
 use crate::runtime::{BufferPool, Resources};
 
 /// What a loader keeps from one epoch to the next.
 pub struct Engine {
     pub resources: Resources,
-    pub cache: Option<Box<dyn Cache>>,
+    pub cache: Option<Arc<dyn Cache>>,
 }
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        // At the fork, a thread of the parent may have been in the middle of changing these.
+        // At the fork, a thread of the parent may have been in the middle of changing this.
         if self.resources.threads.is_inherited() {
-            std::mem::forget(self.cache.take());
             std::mem::forget(std::mem::replace(
                 &mut self.resources.allocator,
                 Box::new(BufferPool::default()),

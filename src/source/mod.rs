@@ -2,6 +2,7 @@
 
 pub mod archive;
 mod backing;
+mod byte_cache;
 mod bytes;
 mod files;
 mod local_object;
@@ -13,6 +14,7 @@ pub mod scan;
 mod shard;
 mod table;
 
+pub use byte_cache::ByteCache;
 pub use bytes::{ByteSource, Contents, Identity, READ_LIMIT, ReadOptions};
 pub use files::read_file;
 pub use local_object::LocalObject;

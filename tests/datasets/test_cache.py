@@ -131,13 +131,7 @@ def test_real_files_of_every_format(mode, budget):
         (None, {}, "cache="),
         (1000, {}, "a larger cache"),
         ("1GB", {}, "the cache has room"),
-        pytest.param(
-            "1GB",
-            {"worker_mode": "process"},
-            "persistent_workers=True would keep the cache",
-            marks=pytest.mark.filterwarnings("ignore:.*persistent_workers"),
-        ),
-        ("1GB", {"worker_mode": "process", "persistent_workers": True}, "a cache of its own"),
+        ("1GB", {"worker_mode": "process"}, "the cache has room"),
     ],
 )
 def test_what_stats_say_about_a_cache(tmp_path, clock, cache, options, advice):
@@ -152,18 +146,18 @@ def test_what_stats_say_about_a_cache(tmp_path, clock, cache, options, advice):
     assert advice in loader.stats().verdict
 
 
-def test_a_cache_that_cannot_apply_says_why(folder):
+def test_a_cache_that_cannot_apply_says_why():
     for dataset, options, cause in [
         (stoker.ArrayDataset(np.ones(3)), {}, "no picture files"),
-        ([1, 2], {"num_workers": 0}, "list is not one of the native"),
-        (
-            stoker.ImageFolder(folder, training_recipe()),
-            {"worker_mode": "process"},
-            "persistent_workers",
-        ),
+        ([1, 2], {"num_workers": 0, "optimize": False}, r"not deferred \(optimize=False\)"),
+        # Only an epoch shows whether Python code opens pictures.
+        ([1, 2], {"num_workers": 0}, "opened no JPEG or PNG file"),
     ]:
-        with pytest.warns(UserWarning, match=cause):
-            list(build(dataset, "1GB", **options))
+        loader = build(dataset, "1GB", **options)
+        with pytest.warns(UserWarning, match=cause) as caught:
+            for _ in range(3):
+                list(loader)
+        assert len(caught) == 1
 
 
 @pytest.mark.parametrize("size", ["much", "-1GB", -1, True])

@@ -33,7 +33,7 @@ class CacheFolder:
         except OSError as error:
             kind = NotADirectoryError if isinstance(error, FileExistsError) else type(error)
             cause = "it is not a folder" if kind is NotADirectoryError else error.strerror
-            raise kind(f"cache_dir={parent!r} cannot be used: {cause}") from None
+            raise kind(error.errno, f"cache_dir={parent!r} cannot be used: {cause}") from None
         is_own = stat.S_ISDIR(status.st_mode) and status.st_uid == user
         if not is_own or (os.name == "posix" and status.st_mode & 0o077):
             raise PermissionError(

@@ -1,6 +1,7 @@
 """What `stoker.DataLoader` and `stoker.torch.DataLoader` have in common beyond torch's loader."""
 
 import copy
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
@@ -23,6 +24,7 @@ class LoaderBase:
     augmentation = "stoker"
     batch_transform: Callable[[Batch], Batch] | None = None
     channels_last = False
+    cache_dir: str | os.PathLike[str] | None = None
 
     @property
     def errors(self) -> list[BadSample]:

@@ -2,6 +2,7 @@
 
 import itertools
 import multiprocessing
+import os
 from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.context import BaseContext
 from typing import Generic, TypeVar
@@ -62,7 +63,10 @@ class DataLoader(LoaderBase, Generic[T_co]):
         on_error: What to do with a sample that cannot be read or decoded: `"raise"`, `"skip"` it,
             or `"replace"` it with another. `errors` lists them.
         max_errors: How many different samples may be bad before the loader gives up, or None.
-        cache: A memory budget such as `"8GB"`, to make the later epochs over pictures faster.
+        cache: A budget such as `"8GB"` for all workers together, to make the later epochs over
+            pictures faster. It is memory, unless there is a `cache_dir`.
+        cache_dir: A local folder for the cache, through which all ranks of a machine and later
+            runs share it and its budget.
         optimize: With False, the pictures that your own code opens are left to Pillow. Otherwise
             the core does their decoding, cropping and resizing, with the same result.
         augmentation: Where torchvision's random transforms draw from in a dataset that could be
@@ -114,6 +118,7 @@ class DataLoader(LoaderBase, Generic[T_co]):
         augmentation: str = "stoker",
         batch_transform: Callable[[Batch], Batch] | None = None,
         channels_last: bool = False,
+        cache_dir: str | os.PathLike[str] | None = None,
     ) -> None:
         _check_workers(num_workers, timeout, prefetch_factor, persistent_workers)
         _check_sampling(dataset, batch_size, shuffle, sampler, batch_sampler, drop_last)
@@ -152,6 +157,7 @@ class DataLoader(LoaderBase, Generic[T_co]):
         self.on_error = on_error
         self.max_errors = max_errors
         self.cache = cache
+        self.cache_dir = cache_dir
         self.optimize = optimize
         self.augmentation = augmentation
         self.batch_transform = batch_transform

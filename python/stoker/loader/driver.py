@@ -3,11 +3,11 @@
 import os
 import weakref
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Protocol
 
 from stoker import _core
 from stoker._util.ranks import is_distributed, rank_cores
-from stoker._util.warn import warn
 from stoker._util.worker_info import get_worker_info
 from stoker.datasets.base import is_iterable
 from stoker.execution.executor import EpochRun, Executor
@@ -15,22 +15,23 @@ from stoker.execution.inline import InlineExecutor
 from stoker.execution.native import NativeExecutor
 from stoker.execution.pools import PoolOwner
 from stoker.execution.workers.pool import Carryover
+from stoker.loader.caching import CacheOwner
 from stoker.loader.error_log import ErrorLog
 from stoker.loader.stats import Counters, Stats
 from stoker.plan.plan import Plan
-from stoker.plan.planner import make_plan, why_no_cache
+from stoker.plan.planner import make_plan
 from stoker.plan.settings import Settings
 from stoker.plan.snapshot import with_dataset_copy, with_snapshot
 from stoker.plan.tasks import Tasks
 from stoker.samplers.generator import draw_seed
 from stoker.samplers.seeding import global_seeds, salted
 
-# Takes the number of threads and the size of the cache.
-EngineMaker = Callable[[int, int], _core.Engine]
+# Takes the number of threads and the cache.
+EngineMaker = Callable[[int, _core.Cache | None], _core.Engine]
 
 
-def pooled_engine(threads: int, cache_bytes: int) -> _core.Engine:
-    return _core.Engine(threads, cache_bytes=cache_bytes)
+def pooled_engine(threads: int, cache: _core.Cache | None) -> _core.Engine:
+    return _core.Engine(threads, cache=cache)
 
 
 class RunningIterator(Protocol):
@@ -47,9 +48,9 @@ class Driver:
         self.iterators: weakref.WeakSet[RunningIterator] = weakref.WeakSet()
         self._process = os.getpid()
         self._engine: _core.Engine | None = None
-        self._engine_arguments: tuple[EngineMaker, int, int] | None = None
+        self._engine_arguments: tuple[EngineMaker, int] | None = None
         self._carryover = Carryover()
-        self._idle_cache_reason = ""
+        self._cache = CacheOwner()
         # With persistent workers: the last epoch's key, the workers if they are Python's, and the
         # id of the iterator that both belong to.
         self._key: tuple[int, int] | None = None
@@ -87,9 +88,9 @@ class Driver:
         return EpochRun(settings, plan, tasks, key)
 
     def execute(self, run: EpochRun) -> Executor:
+        run = self._with_cache(run)
         settings, plan = run.settings, run.plan
         self.counters.describe(plan, settings)
-        self._warn_if_cache_is_idle(settings, plan)
         if settings.num_workers and plan.worker_mode != "process":
             run = run._replace(plan=with_snapshot(plan, settings.spec))
         if plan.worker_mode == "native":
@@ -115,11 +116,19 @@ class Driver:
         """Whether later epochs go on with the first one's seed, as torch's persistent ones do."""
         return settings.persistent_workers
 
-    def _warn_if_cache_is_idle(self, settings: Settings, plan: Plan) -> None:
-        reason = settings.spec.cache_bytes and why_no_cache(plan, settings)
-        if reason and reason != self._idle_cache_reason:
-            self._idle_cache_reason = reason
-            warn(f"the cache has no effect: {reason}")
+    def _with_cache(self, run: EpochRun) -> EpochRun:
+        spec, cache = run.settings.spec, self._cache
+        # Persistent workers keep the cache with which they started.
+        if self._workers is None and cache.is_outdated(spec, run.plan):
+            self._engine = self.counters.cache = None
+            cache.reopen(spec, run.plan)
+        if cache.store is None:
+            return run
+        self.collect_times()
+        went_unused = self.counters.batches > 0 and not any(self.counters.times.cache_lookups)
+        cache.warn_if_idle(run.plan, went_unused=went_unused)
+        spec = replace(spec, cache_store=cache.store)
+        return run._replace(settings=replace(run.settings, spec=spec))
 
     def _engine_for(self, settings: Settings, plan: Plan) -> _core.Engine:
         if plan.worker_mode == "thread":
@@ -128,9 +137,10 @@ class Driver:
         else:
             # A loader inside a worker must not take the cores of the other workers.
             threads = settings.num_workers or (1 if get_worker_info() else rank_cores())
-        arguments = self.make_engine, threads, settings.spec.cache_bytes
+        arguments = self.make_engine, threads
         if self._engine is None or self._engine_arguments != arguments:
-            self._engine = self.make_engine(threads, settings.spec.cache_bytes)
+            store = self._cache.store
+            self._engine = self.make_engine(threads, store.core if store else None)
             self._engine_arguments = arguments
         return self._engine
 

@@ -1,6 +1,7 @@
 """Checks stoker's own loader options, and reads a loader's attributes into settings."""
 
 import numbers
+import os
 import re
 from typing import Any, TypeAlias
 
@@ -16,7 +17,7 @@ from stoker.plan.settings import AUGMENTATIONS, ERROR_POLICIES, WORKER_MODES, Fe
 AnyLoader: TypeAlias = Any
 
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
-# What an entry of the cache costs before it holds anything.
+# No picture has an entry below this size.
 _MIN_CACHE_BYTES = 256
 
 
@@ -38,6 +39,17 @@ def parse_size(size: object) -> int:
     return int(float(size))
 
 
+def parse_folder(folder: object) -> str | None:
+    if folder is None:
+        return None
+    if not isinstance(folder, str | os.PathLike):
+        raise TypeError(f"cache_dir must be the path of a folder, not {folder!r:.100}")
+    path = os.fsdecode(folder)
+    if not path or "://" in path:
+        raise ValueError(f"cache_dir must be the path of a local folder, not {path!r}")
+    return path
+
+
 def check_options(loader: AnyLoader) -> None:
     one_of(WORKER_MODES, "worker_mode", loader.worker_mode)
     one_of(ERROR_POLICIES, "on_error", loader.on_error)
@@ -51,6 +63,8 @@ def check_options(loader: AnyLoader) -> None:
     if loader.max_errors is not None:
         integer_at_least(0, "max_errors", loader.max_errors)
     parse_size(loader.cache)
+    if parse_folder(loader.cache_dir) is not None and loader.cache is None:
+        raise ValueError("cache_dir needs a budget as well, such as cache='50GB'")
     if loader.on_error != "raise" and is_iterable(loader.dataset):
         raise ValueError("on_error needs a map-style dataset: a stream cannot go on after an error")
     if loader.on_error == "skip" and _rank_count(loader) > 1:
@@ -95,6 +109,7 @@ def read_settings(
         drop_last=loader.drop_last,
         on_error=loader.on_error,
         cache_bytes=parse_size(loader.cache),
+        cache_dir=parse_folder(loader.cache_dir),
         worker_init_fn=loader.worker_init_fn,
         optimize=bool(loader.optimize),
         augmentation=loader.augmentation,

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from stoker._util.cache_store import TIERS, CacheStore
 from stoker._util.types import Index
 from stoker.adapters.pillow.scope import PictureCounts
 from stoker.execution.fetch.result import Timings
@@ -29,9 +30,9 @@ class CacheTier(NamedTuple):
     """One tier of the cache.
 
     Attributes:
-        bytes: The memory that it holds.
-        entries: The pictures that it has an entry for.
-        hit_rate: The share of look-ups that it answered.
+        bytes: The memory or disk space that it holds, for all who share the cache.
+        entries: The pictures, or the pieces of remote objects, that it has an entry for.
+        hit_rate: The share of this loader's look-ups that it answered.
     """
 
     bytes: int
@@ -51,7 +52,7 @@ class Stats:
         stages: The seconds in "read", "decode", "transform", "collate" and "python", summed over
             the workers. The work on deferred pictures counts as "python".
         slowest: The index and the seconds of the slowest samples.
-        cache: The tiers "index" and "pixels", if there is a cache.
+        cache: The tiers "index" and "pixels" if there is a cache, and "remote" if that is in use.
         verdict: A sentence on what holds the loop up, and what would help.
         deferred: How many pictures of Python code were deferred to the core.
         not_deferred: How often Pillow had to do the work, by a text that names the call, its file
@@ -96,7 +97,8 @@ class Stats:
             rows.append(
                 (
                     f"cached {name}",
-                    f"{tier.bytes / 1e6:,.1f} MB for {tier.entries:,} pictures, "
+                    f"{tier.bytes / 1e6:,.1f} MB for {tier.entries:,} "
+                    f"{'pieces' if name == 'remote' else 'pictures'}, "
                     f"{tier.hit_rate:.0%} hits",
                 )
             )
@@ -120,29 +122,18 @@ class Counters:
         self.elapsed = 0.0
         self.waited = 0.0
         self.times = Timings()
+        self.cache: CacheStore | None = None
         self._workers = 0
-        self._cache_bytes = 0
-        self._has_processes = False
         self._restarts_processes = False
 
     def describe(self, plan: Plan, settings: Settings) -> None:
         self._workers = settings.num_workers
-        self._cache_bytes = settings.spec.cache_bytes
-        self._has_processes = plan.worker_mode == "process"
-        self._restarts_processes = self._has_processes and not settings.persistent_workers
-        if self._restarts_processes:
-            self.times.cache_sizes.clear()
+        self.cache = settings.spec.cache_store
+        self._restarts_processes = plan.worker_mode == "process" and not settings.persistent_workers
 
     def report(self) -> Stats:
         times, pictures = self.times, self.times.pictures or PictureCounts()
         wait_share = self.waited / self.elapsed if self.elapsed else 0.0
-        *hits, lookups = times.cache_counts
-        cache = {}
-        for number, name in enumerate(("index", "pixels") if times.cache_sizes else ()):
-            size, entries = map(
-                sum, zip(*(tiers[number] for tiers in times.cache_sizes.values()), strict=True)
-            )
-            cache[name] = CacheTier(size, entries, hits[number] / (lookups or 1))
         slowest = [(index, seconds) for seconds, index in times.slowest]
         return Stats(
             self.samples,
@@ -151,7 +142,7 @@ class Counters:
             wait_share,
             dict(times.stages),
             slowest,
-            cache,
+            self._cache_tiers(),
             self._verdict(wait_share),
             pictures.deferred,
             dict(pictures.not_deferred),
@@ -180,14 +171,25 @@ class Counters:
             remedies.append("explain() says why it is not native")
         return "; ".join([f"{waited}, and {_ACTIVITIES[stage]} is the bottleneck", *remedies])
 
+    def _cache_tiers(self) -> dict[str, CacheTier]:
+        if self.cache is None:
+            return {}
+        rows = zip(
+            TIERS,
+            self.cache.core.held,
+            self.times.cache_hits,
+            self.times.cache_lookups,
+            strict=True,
+        )
+        return {
+            name: CacheTier(size, entries, hits / (lookups or 1))
+            for name, (size, entries), hits, lookups in rows
+            if name != "remote" or entries or lookups
+        }
+
     def _cache_advice(self) -> str:
-        if not self._cache_bytes:
+        if self.cache is None:
             return "a cache, such as cache='8GB', would speed up later epochs"
-        if self._restarts_processes:
-            return "persistent_workers=True would keep the cache for later epochs"
-        held = (sum(size for size, _ in tiers) for tiers in self.times.cache_sizes.values())
-        if max(held, default=0) > _FULL_CACHE * self._cache_bytes:
+        if sum(size for size, _ in self.cache.core.held) > _FULL_CACHE * self.cache.budget:
             return "a larger cache would speed up later epochs"
-        if self._has_processes and self._workers > 1:
-            return "each process fills a cache of its own, and worker_mode='thread' would share one"
         return "the cache has room, and later epochs gain from it"

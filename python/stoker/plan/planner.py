@@ -16,7 +16,7 @@ from stoker.plan.plan import Plan
 from stoker.plan.reading import read_dataset
 from stoker.plan.settings import FetchSpec, Settings
 from stoker.plan.steps import BatchTransform, Collate, Pin
-from stoker.plan.tree import PythonField, native_fields, python_reasons
+from stoker.plan.tree import PythonField, python_reasons
 from stoker.samplers.seeding import seeding_hook_rank
 from stoker.transforms.descriptions import NotNativeError
 from stoker.transforms.mixing import read_mixer
@@ -119,18 +119,6 @@ def batch_transform_step(spec: FetchSpec) -> BatchTransform | None:
 def check_native(reasons: list[str] | tuple[str, ...]) -> None:
     if reasons:
         raise ValueError(f"worker_mode='native' allows no Python, but {'; and '.join(reasons)}")
-
-
-def why_no_cache(plan: Plan, settings: Settings) -> str | None:
-    if plan.layout is None:
-        return f"it holds what stoker decodes itself, and {plan.reasons[0]}"
-    if not any(field.column.can_cache for field in native_fields(plan.tree)):
-        return "it holds decoded pictures, and this dataset has no picture files to decode"
-    if plan.worker_mode == "process" and not settings.persistent_workers:
-        return (
-            "it lives in worker processes, which end with each epoch. Pass persistent_workers=True"
-        )
-    return None
 
 
 def _suits_threads(dataset: object) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from multiprocessing.context import BaseContext
 
+from stoker._util.cache_store import CacheStore
 from stoker._util.types import AnyDataset, AnySampler, Batch
 from stoker.collate.rules import Rules
 from stoker.samplers.generator import AnyGenerator
@@ -34,6 +35,9 @@ class FetchSpec:
     augmentation: str
     batch_transform: Callable[[Batch], Batch] | None
     channels_last: bool
+    cache_dir: str | None = None
+    # The open cache, from the start of the epoch on.
+    cache_store: CacheStore | None = None
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The loader that yields tensors."""
 
 import dataclasses
+import os
 from collections.abc import Callable, Iterable
 from multiprocessing.context import BaseContext
 from typing import Any, Generic, TypeVar
@@ -48,7 +49,10 @@ class DataLoader(_TorchLayout[T_co], LoaderBase, data.DataLoader[T_co]):
         on_error: What to do with a sample that cannot be read or decoded: `"raise"`, `"skip"` it,
             or `"replace"` it with another. `errors` lists them.
         max_errors: How many different samples may be bad before the loader gives up, or None.
-        cache: A memory budget such as `"8GB"`, to make the later epochs over pictures faster.
+        cache: A budget such as `"8GB"` for all workers together, to make the later epochs over
+            pictures faster. It is memory, unless there is a `cache_dir`.
+        cache_dir: A local folder for the cache, through which all ranks of a machine and later
+            runs share it and its budget.
         optimize: With False, the pictures that your own code opens are left to Pillow.
         augmentation: `"stoker"` lets torchvision's random transforms in a native dataset draw from
             a stream of stoker's own. With `"torch"` they make torch's very draws. That is the
@@ -97,6 +101,7 @@ class DataLoader(_TorchLayout[T_co], LoaderBase, data.DataLoader[T_co]):
         augmentation: str = "stoker",
         batch_transform: Callable[[Batch], Batch] | None = None,
         channels_last: bool = False,
+        cache_dir: str | os.PathLike[str] | None = None,
     ) -> None:
         for each in (sampler, batch_sampler, getattr(batch_sampler, "sampler", None)):
             samplers.adopt(each)
@@ -129,6 +134,7 @@ class DataLoader(_TorchLayout[T_co], LoaderBase, data.DataLoader[T_co]):
         self.on_error = on_error
         self.max_errors = max_errors
         self.cache = cache
+        self.cache_dir = cache_dir
         self.optimize = optimize
         self.augmentation = augmentation
         self.batch_transform = batch_transform

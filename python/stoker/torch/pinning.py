@@ -45,8 +45,8 @@ class _PinnedEngines:
 
     device: int
 
-    def __call__(self, threads: int, cache_bytes: int) -> _core.Engine:
-        return _core.Engine(threads, self._lend, _MIN_LENT_BYTES, cache_bytes)
+    def __call__(self, threads: int, cache: _core.Cache | None) -> _core.Engine:
+        return _core.Engine(threads, self._lend, _MIN_LENT_BYTES, cache)
 
     def _lend(self, size: int) -> NDArray[np.uint8]:
         # The core's threads start on device 0, where no other rank should open a context.

@@ -7,7 +7,7 @@ use std::panic::catch_unwind;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::jpeg::Jpeg;
+use super::jpeg::{Jpeg, SeekIndex, Seeker};
 use super::pixels::Pixels;
 use super::{Format, png};
 use crate::error::{Error, Result};
@@ -19,6 +19,9 @@ use crate::runtime::lock;
 /// Bytes that someone else owns, and never changes.
 pub type SharedBytes = Box<dyn AsRef<[u8]> + Send + Sync>;
 
+/// Receives a seek index that is new or has been extended.
+pub type KeepIndex = Box<dyn Fn(&SeekIndex) + Send + Sync>;
+
 pub struct HeldPicture {
     content: Content,
     size: Size,
@@ -28,6 +31,7 @@ pub struct HeldPicture {
     first_read: OnceLock<Rect>,
     read_apart: AtomicBool,
     decodes: AtomicUsize,
+    seeking: Option<(Option<Arc<SeekIndex>>, KeepIndex)>,
 }
 
 enum Content {
@@ -99,7 +103,27 @@ impl HeldPicture {
             first_read: OnceLock::new(),
             read_apart: AtomicBool::new(false),
             decodes: AtomicUsize::new(0),
+            seeking: None,
         }
+    }
+
+    /// Lets reads jump by the index from an earlier read of this file. `None` starts an index.
+    pub fn seek_with(&mut self, index: Option<Arc<SeekIndex>>, keep: KeepIndex) {
+        self.seeking = Some((index, keep));
+    }
+
+    fn decode_part(&self, file: &[u8], exact: Rect) -> Result<Arc<Part>> {
+        let mut seeker = (self.seeking.as_ref()).map(|(index, _)| Seeker::new(index.clone()));
+        let pixels =
+            Jpeg::parse(file).map_or(Ok(None), |mut jpeg| jpeg.read(exact, &mut seeker))?;
+        let pixels = pixels.ok_or_else(|| {
+            Error::Data("the JPEG's coded data is damaged; let Pillow decode it".into())
+        })?;
+        let extended = seeker.and_then(Seeker::into_extended);
+        if let (Some(index), Some((_, keep))) = (extended, &self.seeking) {
+            keep(&index);
+        }
+        Ok(Arc::new(Part { pixels, exact }))
     }
 
     pub fn size(&self) -> Size {
@@ -161,7 +185,8 @@ impl Reader<'_> {
                     earlier => {
                         self.picture.decodes.fetch_add(1, Relaxed);
                         // Whoever wants a second region is likely to want a third.
-                        decode_part(file, earlier.as_ref().map_or(region, |_| size.whole()))?
+                        let exact = earlier.as_ref().map_or(region, |_| size.whole());
+                        self.picture.decode_part(file, exact)?
                     }
                 };
                 *kept = Some(Arc::clone(&part));
@@ -187,14 +212,6 @@ impl Source for Reader<'_> {
         }
         self.view(region)
     }
-}
-
-fn decode_part(file: &[u8], exact: Rect) -> Result<Arc<Part>> {
-    let pixels = Jpeg::parse(file).map_or(Ok(None), |mut jpeg| jpeg.read(exact, &mut None))?;
-    let pixels = pixels.ok_or_else(|| {
-        Error::Data("the JPEG's coded data is damaged; let Pillow decode it".into())
-    })?;
-    Ok(Arc::new(Part { pixels, exact }))
 }
 
 fn contains(outer: Rect, inner: Rect) -> bool {

@@ -37,7 +37,7 @@ Load = Callable[[ImageFile.ImageFile], object]
 def defer_decoding(image: ImageFile.ImageFile, scope: Scope, load: Load) -> None:
     """Load a file as a `LazyCore`, if it is sure to load without an error."""
     scope.was_used = True
-    pixels = _lazy_pixels(image, load)
+    pixels = _lazy_pixels(image, scope, load)
     if pixels is None:
         scope.counts.note(
             f"Pillow decoded a {image.format} file of mode {image.mode} itself. Undamaged JPEG "
@@ -64,7 +64,7 @@ def read_rgb_jpeg(path: str, scope: Scope) -> Pixels | None:
     """The pixels of a JPEG file in RGB, without its metadata. None for any other file."""
     with open(path, "rb") as file:
         data = _read(file) if file.read(2) == b"\xff\xd8" else None
-    source = data and _core.PictureSource.open(data)
+    source = data and _core.PictureSource.open(data, scope.cache)
     if not data or not source or source.mode != "RGB" or not _has_plain_metadata(data):
         return None
     if source.size[0] * source.size[1] > (Image.MAX_IMAGE_PIXELS or math.inf):
@@ -93,14 +93,14 @@ def _has_plain_metadata(jpeg: bytes) -> bool:
     return jpeg[at] == 0xFF
 
 
-def _lazy_pixels(image: ImageFile.ImageFile, load: Load) -> Pixels | None:
+def _lazy_pixels(image: ImageFile.ImageFile, scope: Scope, load: Load) -> Pixels | None:
     kind = type(image)
     is_untouched = len(image.tile) == 1 and not image.decoderconfig and image._im is None
     if (kind.__module__, kind.__name__) not in _FILE_CLASSES or not is_untouched or image.tell():
         return None
     key = "decoding", image.format, image.mode, "progressive" in image.info
     data = None if key in verification.rejected else _read(image.fp)
-    source = data and _core.PictureSource.open(data)
+    source = data and _core.PictureSource.open(data, scope.cache)
     if not data or not source or (source.mode, source.size) != (image.mode, image.size):
         return None
 

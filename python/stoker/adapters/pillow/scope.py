@@ -69,7 +69,10 @@ class Scope:
     That spares computing what a generator's variables still hold as it yields.
     """
 
-    def __init__(self, *, in_worker_process: bool = False) -> None:
+    def __init__(
+        self, cache: _core.Cache | None = None, *, in_worker_process: bool = False
+    ) -> None:
+        self.cache = cache
         self._in_worker_process = in_worker_process
         if in_worker_process:
             patches.acquire()

@@ -1,5 +1,6 @@
 """Picks the fetcher for a plan."""
 
+import contextlib
 from typing import TypeAlias
 
 from stoker import _core
@@ -34,7 +35,11 @@ def make_fetcher(
     # A function of the user's could see a batch beside the samples that share its memory.
     is_unseen = plan.collate.is_by_field and plan.batch_transform is None
     slots = BatchSlots(engine, plan.collate.rules) if is_unseen else None
-    return DeferringFetcher(fetcher, slots, in_worker_process)
+    if engine.cache is not None and not is_iterable(spec.dataset):
+        # Taken for the number of pictures, so that the first ones leave room for the others.
+        with contextlib.suppress(Exception):
+            engine.cache.expect(len(spec.dataset))
+    return DeferringFetcher(fetcher, slots, engine.cache, in_worker_process)
 
 
 def _plain_fetcher(

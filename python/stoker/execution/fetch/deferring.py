@@ -1,5 +1,6 @@
 """Runs another fetcher with its pictures deferred."""
 
+from stoker import _core
 from stoker.adapters.pillow.scope import PictureCounts, Scope
 from stoker.collate.slots import BatchSlots, current_slots
 from stoker.execution.fetch.result import Fetcher, FetchResult, Timings
@@ -11,9 +12,15 @@ _MAX_PAUSE_BATCHES = 256
 class DeferringFetcher:
     """Patching takes some microseconds, so it becomes ever rarer while no picture turns up."""
 
-    def __init__(self, fetcher: Fetcher, slots: BatchSlots | None, in_worker_process: bool) -> None:
+    def __init__(
+        self,
+        fetcher: Fetcher,
+        slots: BatchSlots | None,
+        cache: _core.Cache | None,
+        in_worker_process: bool,
+    ) -> None:
         self._fetcher, self._slots = fetcher, slots
-        self._scope = Scope(in_worker_process=in_worker_process)
+        self._scope = Scope(cache, in_worker_process=in_worker_process)
         self._idle_batches = 0
         self._pause = 0
 
@@ -35,6 +42,7 @@ class DeferringFetcher:
 
     def take_times(self) -> Timings:
         times, scope = self._fetcher.take_times(), self._scope
+        times.take_cache_counts(scope.cache)
         if scope.counts.deferred or scope.counts.not_deferred:
             times.pictures, scope.counts = scope.counts, PictureCounts()
         return times

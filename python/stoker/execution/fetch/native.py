@@ -1,6 +1,5 @@
 """Runs a plan that has native fields: the core makes those, and Python then does the rest."""
 
-import os
 from time import perf_counter
 from typing import TypeAlias
 
@@ -127,10 +126,7 @@ class NativeFetcher(MapFetcher):
     def take_times(self) -> Timings:
         times = super().take_times()
         times.add(*self.queue.take_stats())
-        if usage := self._engine.cache_usage():
-            tiers, lookups = usage
-            times.cache_counts = (*(hits for _, _, hits in tiers), lookups)
-            times.cache_sizes[os.getpid()] = [(size, entries) for size, entries, _ in tiers]
+        times.take_cache_counts(self._engine.cache)
         return times
 
     def _compile(self, plan: Plan) -> None:

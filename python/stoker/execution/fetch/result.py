@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+from stoker import _core
 from stoker._util.types import Batch, Index
 from stoker.adapters.pillow.scope import PictureCounts
 from stoker.plan.tasks import Task
@@ -43,10 +44,9 @@ class Timings:
 
     stages: dict[str, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0.0))
     slowest: list[tuple[float, Index]] = field(default_factory=list)
-    # Hits of the index tier, hits of the pixel tier, and look-ups.
-    cache_counts: tuple[int, ...] = (0, 0, 0)
-    # The bytes and entries of each tier, by the id of the process that holds the cache.
-    cache_sizes: dict[int, list[tuple[int, int]]] = field(default_factory=dict)
+    # For each tier of the cache.
+    cache_hits: tuple[int, ...] = (0, 0, 0)
+    cache_lookups: tuple[int, ...] = (0, 0, 0)
     # None unless pictures were met.
     pictures: PictureCounts | None = None
 
@@ -66,11 +66,19 @@ class Timings:
 
     def merge(self, other: "Timings") -> None:
         self.add(other.stages.values(), other.slowest)
-        self.cache_counts = tuple(map(operator.add, self.cache_counts, other.cache_counts))
-        self.cache_sizes.update(other.cache_sizes)
+        self._add_cache_counts(other.cache_hits, other.cache_lookups)
         if other.pictures is not None:
             self.pictures = self.pictures or PictureCounts()
             self.pictures.merge(other.pictures)
+
+    def take_cache_counts(self, cache: _core.Cache | None) -> None:
+        if cache is not None:
+            self._add_cache_counts(*zip(*cache.take_counts(), strict=True))
+
+    def _add_cache_counts(self, hits: Sequence[int], lookups: Sequence[int]) -> None:
+        if any(lookups):
+            self.cache_hits = tuple(map(operator.add, self.cache_hits, hits))
+            self.cache_lookups = tuple(map(operator.add, self.cache_lookups, lookups))
 
 
 def _seconds(sample: tuple[float, Index]) -> float:

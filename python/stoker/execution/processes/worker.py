@@ -131,7 +131,11 @@ def _serve(
         spec = late_spec.spec or _unpickle_spec(_receive(end))
         _enter(arguments, spec.dataset)
         lend = pool.lend if pool else None
-        engine = _core.Engine(1, lend, MIN_SHARED_BYTES, cache_bytes=spec.cache_bytes)
+        cache = spec.cache_store.core if spec.cache_store else None
+        if cache is not None:
+            # What a fork has inherited is the loader's to report.
+            cache.take_counts()
+        engine = _core.Engine(1, lend, MIN_SHARED_BYTES, cache)
         worker_state.set_up(spec, late_spec.plan, engine, arguments.follows_hook)
     while True:
         request = unpack_request(_receive(end), pool)

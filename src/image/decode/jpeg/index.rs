@@ -55,9 +55,41 @@ impl SeekIndex {
         })
     }
 
-    /// The memory that it holds, which stays the same when it is extended.
-    pub fn heap_bytes(&self) -> usize {
-        size_of::<Self>() + size_of_val(&*self.words)
+    /// The index as numbers and bytes. The length of those stays the same when it is extended.
+    pub fn parts(&self) -> Option<([u32; 5], &[u8])> {
+        let Shape {
+            bytes,
+            mcus,
+            components,
+        } = self.shape;
+        let numbers = [bytes, mcus, components, self.spacing, self.recorded];
+        let fits = numbers.iter().all(|&number| u32::try_from(number).is_ok());
+        fits.then(|| {
+            (
+                numbers.map(|number| number as u32),
+                bytemuck::cast_slice(&self.words),
+            )
+        })
+    }
+
+    /// `None` unless these are the `parts` of an index.
+    pub fn from_parts(numbers: [u32; 5], words: &[u8]) -> Option<Self> {
+        let [bytes, mcus, components, spacing, recorded] = numbers.map(|number| number as usize);
+        if mcus == 0 || components > MAX_COMPONENTS {
+            return None;
+        }
+        let mut index = Self::new(Shape {
+            bytes,
+            mcus,
+            components,
+        })?;
+        let room: &mut [u8] = bytemuck::cast_slice_mut(&mut index.words);
+        if (index.spacing, room.len()) != (spacing, words.len()) || recorded > (mcus - 1) / spacing
+        {
+            return None;
+        }
+        room.copy_from_slice(words);
+        Some(Self { recorded, ..index })
     }
 
     /// The first MCU whose checkpoint is missing.

@@ -167,7 +167,7 @@ fn scanned_regions_equal_the_whole_with_and_without_an_index() {
                 assert!(part.unwrap() == cut(&whole, region), "{case} {region:?}");
             }
             if let Some(extended) = seeker.into_extended() {
-                assert!(extended.heap_bytes() <= size_of::<SeekIndex>() + file.len() * 3 / 100);
+                assert!(extended.parts().unwrap().1.len() <= file.len() * 3 / 100);
                 extensions += usize::from(index.replace(extended).is_some());
             }
         }

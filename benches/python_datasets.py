@@ -47,7 +47,9 @@ class Busy(Small):
 def load(inputs: Inputs, kind: type[Large], module: str, workers: int, tensors: bool) -> Turn:
     convert = import_module("torch").from_numpy if tensors else np.asarray
     dataset = kind(inputs.count(kind.full_length), convert)
-    loader = import_module(module).DataLoader(dataset, 64, num_workers=workers)
+    # These datasets stand for Python code, and would otherwise be traced.
+    options = {"optimize": False} if module.startswith("stoker") else {}
+    loader = import_module(module).DataLoader(dataset, 64, num_workers=workers, **options)
     return rate_of(lambda: sizes(loader, "x"))
 
 

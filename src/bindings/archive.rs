@@ -15,9 +15,10 @@ use super::file_name::FileName;
 use super::gil::{check_signals, detached, interruptible};
 use super::ndarray::integers;
 use super::objects::PyObjects;
-use crate::column::{Column, Converted, MemberFormat, MemberValues, NpyType};
+use super::table::{ConversionStep, conversion};
+use crate::column::{Column, Converted, Decode as _, MemberFormat, MemberValues, NpyType};
 use crate::error::{Error, Result, contain_panic};
-use crate::runtime::{Scalar, Threads, lock, usable_cores};
+use crate::runtime::{Threads, lock, usable_cores};
 use crate::source::archive::{Archive, Index, Members, Samples, list_folders};
 use crate::source::scan::Rules;
 use crate::source::{ByteSource, Object};
@@ -235,7 +236,7 @@ impl PyMembers {
     fn column(
         &self,
         format: &str,
-        types: Vec<String>,
+        types: Vec<ConversionStep>,
         array: Option<(String, usize, usize)>,
     ) -> PyResult<PyColumn> {
         let format = match (format, array) {
@@ -256,10 +257,7 @@ impl PyMembers {
         if types.is_empty() {
             return Ok(PyColumn(Column::decoded(Arc::new(values))));
         }
-        let types = types
-            .iter()
-            .map(|name| Scalar::parse(name))
-            .collect::<Result<_>>()?;
+        let types = conversion(values.item_size(0), types)?;
         Ok(PyColumn(Column::decoded(Arc::new(Converted::new(
             values, types,
         )))))

@@ -12,15 +12,15 @@ use super::file_name::FileName;
 use super::gil::{check_signals, detached};
 use super::ndarray::{integers, to_array};
 use super::paths::PyPathList;
-use super::table::PyTable;
+use super::table::{ConversionStep, PyTable, conversion};
 use super::transforms::PyPipeline;
 use crate::column::{
-    Column, Converted, Lists, PictureStorage, Pictures, RowBytes, Slices, Slicing, Views,
+    Column, Converted, Decode as _, Lists, PictureStorage, Pictures, RowBytes, Slices, Slicing,
+    Views,
 };
 use crate::image::decode::stored_mode;
 use crate::image::transform::Pipeline;
 use crate::image::{Mode, Size};
-use crate::runtime::Scalar;
 use crate::sample::Stream;
 use crate::source::{ByteSource, ReadOptions};
 
@@ -112,17 +112,14 @@ impl PyColumn {
         pictures: PictureSource<'_>,
         decoder: &Decoder,
         pipeline: &PyPipeline,
-        types: Vec<String>,
+        types: Vec<ConversionStep>,
     ) -> PyResult<(Self, usize)> {
         let ndim = pipeline.0.ndim();
         let images = pictures.pictures(decoder, pipeline.0.clone())?;
         if types.is_empty() {
             return Ok((Self(Column::decoded(Arc::new(images))), ndim));
         }
-        let types = types
-            .iter()
-            .map(|name| Scalar::parse(name))
-            .collect::<Result<_, _>>()?;
+        let types = conversion(images.item_size(0), types)?;
         Ok((
             Self(Column::decoded(Arc::new(Converted::new(images, types)))),
             ndim,

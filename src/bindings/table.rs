@@ -12,7 +12,7 @@ use pyo3::types::PyTuple;
 use super::file_name::FileName;
 use super::ndarray::address;
 use crate::error::Error;
-use crate::runtime::{Conversion, Scalar};
+use crate::runtime::{Conversion, Normalization, Scalar};
 use crate::source::{Mapping, Shard, Storage, Table};
 
 #[pyclass(frozen, name = "Mapping", module = "stoker._core")]
@@ -115,6 +115,29 @@ impl Part<'_> {
     }
 }
 
+#[derive(FromPyObject)]
+pub enum ConversionStep {
+    /// The name of a dtype. The first is the stored one.
+    Cast(String),
+    /// The mean and the std as items of the last dtype, and their shape.
+    Normalize(Vec<u8>, Vec<u8>, Vec<usize>),
+}
+
+pub fn conversion(stored_size: usize, steps: Vec<ConversionStep>) -> PyResult<Conversion> {
+    let mut conversion = Conversion::none(stored_size);
+    for step in steps {
+        match (step, conversion.types.last()) {
+            (ConversionStep::Cast(name), _) => conversion.types.push(Scalar::parse(&name)?),
+            (ConversionStep::Normalize(mean, std, shape), Some(&scalar)) => {
+                let normalization = Normalization::new(scalar, mean, std, shape)?;
+                (conversion.normalizations).push((conversion.types.len() - 1, normalization));
+            }
+            _ => return Err(PyValueError::new_err("a conversion starts with a dtype")),
+        }
+    }
+    Ok(conversion)
+}
+
 #[pyclass(frozen, name = "Table", module = "stoker._core")]
 pub struct PyTable(pub Arc<Table>);
 
@@ -126,25 +149,27 @@ impl PyTable {
         row_shape: &Bound<'_, PyAny>,
         item_size: usize,
         swaps: Vec<(usize, usize)>,
-        types: Vec<String>,
+        types: Vec<ConversionStep>,
     ) -> PyResult<Self> {
         let shards = parts
             .into_iter()
             .map(|part| part.into_shard(item_size))
             .collect::<PyResult<_>>()?;
         let conversion = Conversion {
-            stored_size: item_size,
             swaps: swaps.into_iter().map(|(start, end)| start..end).collect(),
-            types: types
-                .iter()
-                .map(|name| Scalar::parse(name))
-                .collect::<Result<_, _>>()?,
+            ..conversion(item_size, types)?
         };
         Ok(Self(Arc::new(Table::new(
             shards,
             row_shape.extract()?,
             conversion,
         )?)))
+    }
+
+    /// Whether the memory is known to be a mapped file, whoever has mapped it.
+    #[getter]
+    fn is_mapped(&self) -> bool {
+        self.0.file().is_some()
     }
 }
 

@@ -16,14 +16,28 @@ struct Watch(Mutex<Vec<Watched>>);
 
 struct Watched {
     container: Py<PyAny>,
+    /// Set if only this key's entry is watched. `items` then has its value, if it had one.
+    key: Option<Py<PyAny>>,
     items: Vec<Py<PyAny>>,
 }
 
 /// Calls `visit` with a list's items or a dict's keys and values, as long as it returns true.
+/// With a key, it visits only that key's value, if there is one.
 fn all_items<'py>(
     container: &Bound<'py, PyAny>,
+    key: Option<&Py<PyAny>>,
     mut visit: impl FnMut(Bound<'py, PyAny>) -> bool,
 ) -> bool {
+    if let Some(key) = key {
+        let value = match container.cast::<PyDict>() {
+            Ok(dict) => dict.get_item(key).ok().flatten(),
+            // A class's namespace. Asking first spares the cost of a KeyError.
+            Err(_) => (container.contains(key).is_ok_and(|found| found))
+                .then(|| container.get_item(key).ok())
+                .flatten(),
+        };
+        return value.is_none_or(visit);
+    }
     match container.cast::<PyDict>() {
         Ok(dict) => dict.iter().all(|(key, value)| visit(key) && visit(value)),
         Err(_) => (container.cast::<PyList>()).is_ok_and(|list| list.iter().all(visit)),
@@ -37,14 +51,19 @@ impl Watch {
         Self::default()
     }
 
-    fn add(&self, container: Bound<'_, PyAny>) {
+    #[pyo3(signature = (container, key=None))]
+    fn add(&self, container: Bound<'_, PyAny>, key: Option<Py<PyAny>>) {
         let mut items = Vec::new();
-        all_items(&container, |item| {
+        all_items(&container, key.as_ref(), |item| {
             items.push(item.unbind());
             true
         });
         let container = container.unbind();
-        lock(&self.0).push(Watched { container, items });
+        lock(&self.0).push(Watched {
+            container,
+            key,
+            items,
+        });
     }
 
     /// Compares by identity, so it runs no Python code.
@@ -52,7 +71,8 @@ impl Watch {
         lock(&self.0).iter().any(|watched| {
             let mut items = watched.items.iter();
             let same = |item: Bound<'_, PyAny>| items.next().is_some_and(|old| item.is(old));
-            !all_items(watched.container.bind(py), same) || items.next().is_some()
+            !all_items(watched.container.bind(py), watched.key.as_ref(), same)
+                || items.next().is_some()
         })
     }
 
@@ -62,7 +82,13 @@ impl Watch {
             return Ok(());
         };
         (all.iter())
-            .flat_map(|watched| watched.items.iter().chain([&watched.container]))
+            .flat_map(|watched| {
+                watched
+                    .items
+                    .iter()
+                    .chain(&watched.key)
+                    .chain([&watched.container])
+            })
             .try_for_each(|object| visit.call(object))
     }
 }

@@ -93,7 +93,7 @@ impl Member {
 
 fn convert(from: &[u8], types: [Scalar; 2], out: &mut [u8]) -> Result<()> {
     let load = |stored: &mut [u8]| stored.copy_from_slice(from);
-    Conversion::through(&types).apply(out, &mut CastBuffers::default(), load)
+    Conversion::through(&types).apply(out, &[], &mut CastBuffers::default(), load)
 }
 
 /// A sample's list from its stored rows. Labels stay where they are, and are listed by row number.

@@ -1,10 +1,10 @@
-//! `astype` for a column that is made sample by sample.
+//! `astype` and `normalize` for a column that is made sample by sample.
 
 use std::path::PathBuf;
 
 use super::{Decode, FieldSinks, HeapSink, Workspace};
 use crate::error::Result;
-use crate::runtime::{CastBuffers, Conversion, Scalar};
+use crate::runtime::{CastBuffers, Conversion};
 use crate::sample::Stream;
 
 pub struct Converted<T> {
@@ -13,13 +13,8 @@ pub struct Converted<T> {
 }
 
 impl<T: Decode> Converted<T> {
-    /// `column` has one field, and `types` starts with that field's own.
-    pub fn new(column: T, types: Vec<Scalar>) -> Self {
-        let conversion = Conversion {
-            stored_size: column.item_size(0),
-            swaps: Vec::new(),
-            types,
-        };
+    /// `column` has one field, and the conversion starts from that field's type.
+    pub fn new(column: T, conversion: Conversion) -> Self {
         Self { column, conversion }
     }
 }
@@ -51,7 +46,7 @@ impl<T: Decode> Decode for Converted<T> {
         let out = sinks.field(0).slot(&block.shape)?;
         let load = |stored: &mut [u8]| stored.copy_from_slice(&block.buffer);
         self.conversion
-            .apply(out, &mut CastBuffers::default(), load)
+            .apply(out, &block.shape, &mut CastBuffers::default(), load)
     }
 
     fn read_ahead(&self, rows: &[usize]) {

@@ -17,25 +17,40 @@ pub enum Slots<'a, 'b> {
 }
 
 /// A column whose samples have a known size and are copied in bulk. A sample is one or more steps,
-/// such as the tokens of a sequence, and a `Span` says which.
+/// such as the tokens of a sequence, and a `Span` says which. By default, sample `i` is step `i`.
 pub trait Gather: Send + Sync {
     fn count(&self) -> usize;
     fn item_size(&self) -> usize;
     /// The shape of one step.
     fn step_shape(&self) -> &[usize];
-    /// Whether a sample is a sequence of steps, or a single step without that axis.
-    fn is_sequence(&self) -> bool;
-    /// The number of steps, if all samples have the same.
-    fn fixed_steps(&self) -> Option<usize>;
-    /// Appends each row's span, up to the first that has none.
-    fn locate(&self, rows: &[usize], spans: &mut Vec<Span>) -> Result<()>;
-    /// A hint that the rows will be read one by one, so that the disk can start on all of them.
-    fn read_ahead(&self, rows: &[usize]);
-    /// A hint to the processor that the span is about to be read.
-    fn prefetch(&self, span: Span);
     fn read(&self, spans: &[Span], slots: Slots<'_, '_>) -> Result<()>;
+
+    /// Whether a sample is a sequence of steps, or a single step without that axis.
+    fn is_sequence(&self) -> bool {
+        false
+    }
+
+    /// The number of steps, if all samples have the same.
+    fn fixed_steps(&self) -> Option<usize> {
+        Some(1)
+    }
+
+    /// Appends each row's span, up to the first that has none.
+    fn locate(&self, rows: &[usize], spans: &mut Vec<Span>) -> Result<()> {
+        spans.extend(rows.iter().map(|&start| Span { start, len: 1 }));
+        Ok(())
+    }
+
+    /// A hint that the rows will be read one by one, so that the disk can start on all of them.
+    fn read_ahead(&self, _rows: &[usize]) {}
+
+    /// A hint to the processor that the span is about to be read.
+    fn prefetch(&self, _span: Span) {}
+
     /// The file that an error about the column should name.
-    fn file(&self) -> Option<PathBuf>;
+    fn file(&self) -> Option<PathBuf> {
+        None
+    }
 
     fn step_bytes(&self) -> usize {
         self.step_shape().iter().product::<usize>() * self.item_size()

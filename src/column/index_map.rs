@@ -18,7 +18,10 @@ struct Node<T: ?Sized> {
 }
 
 enum Kind<T: ?Sized> {
-    Leaf,
+    Leaf {
+        /// Whether a negative index counts from the end. If not, it is out of range.
+        wraps: bool,
+    },
     Subset {
         indices: Arc<Vec<i64>>,
         inner: IndexMap<T>,
@@ -49,7 +52,20 @@ impl<T: ?Sized> IndexMap<T> {
     }
 
     pub fn leaf(column: Arc<T>, count: usize) -> Self {
-        Self::new(count, column, Kind::Leaf)
+        Self::new(count, column, Kind::Leaf { wraps: true })
+    }
+
+    /// A leaf that takes no negative index.
+    pub fn leaf_from_zero(column: Arc<T>, count: usize) -> Self {
+        Self::new(count, column, Kind::Leaf { wraps: false })
+    }
+
+    /// What a negative index is added to.
+    fn end(&self) -> usize {
+        match self.0.kind {
+            Kind::Leaf { wraps: false } => 0,
+            _ => self.count(),
+        }
     }
 
     #[must_use]
@@ -81,7 +97,7 @@ impl<T: ?Sized> IndexMap<T> {
 
     /// The column, if no subset or concatenation lies in front of it.
     pub fn as_leaf(&self) -> Option<&Arc<T>> {
-        matches!(self.0.kind, Kind::Leaf).then_some(&self.0.first)
+        matches!(self.0.kind, Kind::Leaf { .. }).then_some(&self.0.first)
     }
 
     /// Each leaf once, however many subsets and concatenations share it.
@@ -90,7 +106,7 @@ impl<T: ?Sized> IndexMap<T> {
         while let Some(map) = pending.pop() {
             match &map.0.kind {
                 _ if !seen.insert(Arc::as_ptr(&map.0)) => {}
-                Kind::Leaf => leaves.push(map.first()),
+                Kind::Leaf { .. } => leaves.push(map.first()),
                 Kind::Subset { inner, .. } => pending.push(inner),
                 Kind::Concat { parts, .. } => pending.extend(parts.iter().rev()),
             }
@@ -102,10 +118,10 @@ impl<T: ?Sized> IndexMap<T> {
     pub fn rows_of_only_column(&self, indices: &[i64]) -> Option<Result<Vec<usize>>> {
         let (mut map, mut indices) = (self, std::borrow::Cow::Borrowed(indices));
         while !matches!(map.0.kind, Kind::Concat { .. }) {
-            let count = map.count();
+            let (count, end) = (map.count(), map.end());
             let rows: Vec<usize> = indices
                 .iter()
-                .map(|&index| from_start(index, count))
+                .map(|&index| from_start(index, end))
                 .collect();
             if let Some(slot) = rows.iter().position(|&row| row >= count) {
                 return Some(Err(out_of_range(indices[slot], count)));
@@ -128,12 +144,12 @@ impl<T: ?Sized> IndexMap<T> {
         let mut map = self;
         loop {
             let count = map.count();
-            let row = from_start(index, count);
+            let row = from_start(index, map.end());
             if row >= count {
                 return Err(out_of_range(index, count));
             }
             (map, index) = match &map.0.kind {
-                Kind::Leaf => return Ok((map.first(), row)),
+                Kind::Leaf { .. } => return Ok((map.first(), row)),
                 Kind::Subset { indices, inner } => (inner, indices[row]),
                 Kind::Concat { parts, flat } => {
                     let FlatConcat { ends, parts } = flat.get().unwrap_or_else(|| {
@@ -178,8 +194,8 @@ impl<T: ?Sized> FlatConcat<T> {
 
 impl<T: ?Sized> Node<T> {
     fn move_children(&mut self, into: &mut Vec<IndexMap<T>>) {
-        match std::mem::replace(&mut self.kind, Kind::Leaf) {
-            Kind::Leaf => {}
+        match std::mem::replace(&mut self.kind, Kind::Leaf { wraps: true }) {
+            Kind::Leaf { .. } => {}
             Kind::Subset { inner, .. } => into.push(inner),
             Kind::Concat { parts, flat } => {
                 into.extend(parts);

@@ -6,7 +6,7 @@ use std::ops::Range;
 use bytemuck::Pod;
 use half::{bf16, f16};
 
-use super::try_resize;
+use super::{Normalization, try_resize};
 use crate::error::{Error, Result};
 
 /// A number on its way between two types. After inlining, only the one conversion is left.
@@ -205,6 +205,8 @@ pub struct Conversion {
     pub swaps: Vec<Range<usize>>,
     /// The stored type and each type that it is converted to, in turn. Empty for no conversion.
     pub types: Vec<Scalar>,
+    /// Each is applied once the items have the type at its position in `types`.
+    pub normalizations: Vec<(usize, Normalization)>,
 }
 
 impl Scalar {
@@ -257,9 +259,18 @@ impl Conversion {
     pub fn through(types: &[Scalar]) -> Self {
         let changes = types.iter().any(|&scalar| scalar != types[0]);
         Self {
-            stored_size: types[0].size(),
-            swaps: Vec::new(),
             types: if changes { types.to_vec() } else { Vec::new() },
+            ..Self::none(types[0].size())
+        }
+    }
+
+    /// The conversion that changes nothing.
+    pub fn none(stored_size: usize) -> Self {
+        Self {
+            stored_size,
+            swaps: Vec::new(),
+            types: Vec::new(),
+            normalizations: Vec::new(),
         }
     }
 
@@ -278,10 +289,12 @@ impl Conversion {
         self.swaps.is_empty() && self.types.is_empty()
     }
 
-    /// Fills `out` with the converted items that `load` writes in their stored form.
+    /// Fills `out` with the converted items that `load` writes in their stored form. They are
+    /// whole rows of the given shape.
     pub fn apply(
         &self,
         out: &mut [u8],
+        shape: &[usize],
         buffers: &mut CastBuffers,
         load: impl FnOnce(&mut [u8]),
     ) -> Result<()> {
@@ -296,12 +309,23 @@ impl Conversion {
         try_resize(stored, items * self.stored_size)?;
         load(stored);
         self.swap(stored);
-        for pair in earlier.windows(2) {
-            try_resize(next, items * pair[1].size())?;
-            pair[0].convert(pair[1], stored, next)?;
-            std::mem::swap(stored, next);
+        for (position, scalar) in earlier.iter().enumerate() {
+            if position > 0 {
+                try_resize(next, items * scalar.size())?;
+                earlier[position - 1].convert(*scalar, stored, next)?;
+                std::mem::swap(stored, next);
+            }
+            self.normalize(position, stored, shape)?;
         }
-        earlier.last().unwrap_or(last).convert(*last, stored, out)
+        earlier.last().unwrap_or(last).convert(*last, stored, out)?;
+        self.normalize(earlier.len(), out, shape)
+    }
+
+    #[inline]
+    fn normalize(&self, position: usize, items: &mut [u8], shape: &[usize]) -> Result<()> {
+        (self.normalizations.iter())
+            .filter(|(at, _)| *at == position)
+            .try_for_each(|(_, normalization)| normalization.apply(items, shape))
     }
 
     fn swap(&self, bytes: &mut [u8]) {

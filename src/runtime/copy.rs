@@ -68,6 +68,21 @@ fn stream(from: &[u8], to: &mut [u8]) {
     }
 }
 
+/// Pixels of three bytes as three planes, one after the other.
+pub fn deinterleave(pixels: &[u8], out: &mut [u8]) {
+    let (first, rest) = out.split_at_mut(pixels.len() / 3);
+    let (second, third) = rest.split_at_mut(first.len());
+    super::simd::vectorised(
+        #[inline(always)]
+        || {
+            let planes = first.iter_mut().zip(second).zip(third);
+            for (((first, second), third), pixel) in planes.zip(pixels.as_chunks().0) {
+                [*first, *second, *third] = *pixel;
+            }
+        },
+    );
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

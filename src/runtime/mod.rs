@@ -1,6 +1,7 @@
 //! What all other parts run on: threads, buffers, copies, dtype conversions and timing.
 
 mod allocation;
+mod arithmetic;
 mod buffer;
 mod bus_error;
 mod cast;
@@ -8,14 +9,16 @@ mod copy;
 mod pages;
 mod pool;
 mod process;
+pub mod simd;
 mod stats;
 mod threads;
 
 pub use allocation::{array_bytes, require_memory, try_collect, try_resize, try_with_capacity};
+pub use arithmetic::{Arithmetic, Cycle, Normalization, Operand, Operator};
 pub use buffer::{Allocator, Block, Buffer, SharedBuffer};
 pub use bus_error::{catch_bus_error, installing_once};
 pub use cast::{CastBuffers, Conversion, Scalar, nearest_bfloat, nearest_half};
-pub use copy::{SHARE_BYTES, bypasses_cache, copy_sample, prefetch};
+pub use copy::{SHARE_BYTES, bypasses_cache, copy_sample, deinterleave, prefetch};
 pub use pages::{page_size, populate};
 pub use pool::BufferPool;
 pub use stats::{Stage, StageTimes, Stats, Totals};

@@ -352,6 +352,9 @@ unsafe fn copy_strided(from: *const u8, axes: &[(usize, isize)], out: &mut [u8])
                     .map(|offset| std::slice::from_raw_parts(from.offset(offset), length)),
                 out,
             ),
+            (&[(pixels, 3)], _) if (length, stride, step_bytes) == (3, 1, pixels) => {
+                crate::runtime::deinterleave(std::slice::from_raw_parts(from, out.len()), out);
+            }
             _ => (addresses.zip(out.chunks_exact_mut(step_bytes)))
                 .for_each(|(from, out)| copy_strided(from, inner, out)),
         }

@@ -139,14 +139,16 @@ impl Table {
             only.copy(span.start, span.len, out);
             return Ok(());
         }
-        let converted = self.conversion.apply(out, buffers, |mut stored| {
-            self.for_each_part(span, |shard, row, count| {
-                let (part, rest) =
-                    std::mem::take(&mut stored).split_at_mut(count * shard.row_bytes());
-                shard.copy(row, count, part);
-                stored = rest;
+        let converted = self
+            .conversion
+            .apply(out, &self.row_shape, buffers, |mut stored| {
+                self.for_each_part(span, |shard, row, count| {
+                    let (part, rest) =
+                        std::mem::take(&mut stored).split_at_mut(count * shard.row_bytes());
+                    shard.copy(row, count, part);
+                    stored = rest;
+                });
             });
-        });
         converted.map_err(|error| self.locate_error(error, span))
     }
 

@@ -25,6 +25,8 @@ class Calls:
         return self.length
 
     def __getitem__(self, index):
+        # This call ends a trace, so that the function runs in Python however simple it is.
+        os.getpid()
         return self.function(index)
 
 

@@ -379,7 +379,7 @@ def test_exit_with_an_iterator_that_outlives_the_modules(output_of):
             def __getitem__(self, index):
                 return torch.zeros(3)
 
-        iterator = iter(DataLoader(Zeros(), 2, num_workers=2))
+        iterator = iter(DataLoader(Zeros(), 2, num_workers=2, worker_mode="process"))
         print(next(iterator).numel())
         """
     )

@@ -102,12 +102,12 @@ def test_planes_that_are_viewed_as_pixels(shape, dtype):
         assert batch.tolist() == view.tolist()
 
 
-def test_subclasses_and_patches_run_as_written(monkeypatch):
+def test_subclasses_and_patches_are_not_bypassed(monkeypatch):
     class Doubled(data.TensorDataset):
         def __getitem__(self, index):
             return super().__getitem__(index) * 2
 
-    check_against_torch(data.Subset(Doubled(*ROWS.tensors), [1, 2]), native=False, batch_size=2)
+    check_against_torch(data.Subset(Doubled(*ROWS.tensors), [1, 2]), native=True, batch_size=2)
     monkeypatch.setattr(data.TensorDataset, "__getitem__", lambda self, index: -index)
     check_against_torch(ROWS, native=False, batch_size=2)
 

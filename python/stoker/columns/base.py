@@ -39,7 +39,7 @@ class NativeField:
     @property
     def is_text(self) -> bool:
         """Whether its samples are strings or bytes, of which a batch is a list."""
-        return self.dtype.hasobject or self.form == "bytes"
+        return self.dtype.hasobject or self.form in ("bytes", "text")
 
     def read(self, row: int, seed: int = 0) -> AnyArray:
         return self.column.sample(row, self.dtype, seed)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
 from stoker.columns.guards import Guards
+from stoker.columns.trace_context import TraceContext
 
 S = TypeVar("S", bound=Sized)
 T = TypeVar("T")
@@ -35,6 +36,8 @@ class ReadContext:
     asks_for_batches: bool = False
     # Whether to read copies of the columns that the training loop could edit.
     copies: bool = False
+    # None if datasets of unknown classes are not to be traced.
+    tracing: TraceContext | None = None
     guards: Guards = field(default_factory=Guards)
     # What `converted` has made, by the id and length of the source, which the entry keeps alive.
     conversions: Conversions = field(default_factory=dict)

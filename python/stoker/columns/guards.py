@@ -5,7 +5,7 @@ plan reads the dataset only at `iter()`, and is therefore made again when one of
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -27,6 +27,8 @@ RowCheck: TypeAlias = Callable[[Rows], bool]
 
 # An array of more items is data and not a setting, such as a mean.
 _MAX_SETTING_ITEMS = 16
+# As `vars`, but past the attribute hooks of a metaclass.
+_namespace = vars(type)["__dict__"].__get__
 
 
 class Guards:
@@ -38,6 +40,7 @@ class Guards:
         self._values: list[Probe] = []
         self._containers = _core.Watch()
         self._seen: set[int] = set()
+        self._entries: set[Hashable] = set()
 
     def watch_value(self, probe: Callable[[], object]) -> None:
         self._values.append((probe, probe()))
@@ -55,6 +58,12 @@ class Guards:
         """Watch which objects a list or a dict holds. Anything else is taken to be immutable."""
         if isinstance(container, list | dict):
             self._containers.add(container)
+
+    def watch_entry(self, owner: object, key: Hashable) -> None:
+        """Watch which object a dict or a class holds under a key, or that it holds none."""
+        if (id(owner), key) not in self._entries:
+            self._entries.add((id(owner), key))
+            self._containers.add(_namespace(owner) if issubclass(type(owner), type) else owner, key)
 
     def watch_settings(self, value: object) -> None:
         """Watch a transform or a collator, with all the containers and known objects in it."""

@@ -54,12 +54,17 @@ class NativeExecutor:
             return self._next_in_python()
         try:
             delivery = fetcher.queue.take(self._timeout)
-        except BaseException:
+            has_failed = False
+        except BaseException as error:
             # A batch that failed has left the queue. One that was interrupted has not.
-            if len(fetcher.queue) < len(self._queued()):
+            if has_failed := len(fetcher.queue) < len(self._queued()):
                 self._advance()
-            raise
+            if not (has_failed and isinstance(error, fetcher.irregular)):
+                raise
+            delivery = None
         if delivery is None:
+            if has_failed:
+                return fetcher.fetch_in_python(task)
             raise RuntimeError(timeout_message(self._timeout))
         # As `_advance`, whose call would show in the rate of small batches.
         pending.popleft()

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from stoker import _core
 from stoker._util.ranks import is_distributed, rank_cores
 from stoker._util.worker_info import get_worker_info
+from stoker.columns.trace_context import Attempt
 from stoker.datasets.base import is_iterable
 from stoker.execution.executor import EpochRun, Executor
 from stoker.execution.inline import InlineExecutor
@@ -20,7 +21,7 @@ from stoker.loader.error_log import ErrorLog
 from stoker.loader.stats import Counters, Stats
 from stoker.plan.plan import Plan
 from stoker.plan.planner import make_plan
-from stoker.plan.settings import Settings
+from stoker.plan.settings import FetchSpec, Settings
 from stoker.plan.snapshot import with_dataset_copy, with_snapshot
 from stoker.plan.tasks import Tasks
 from stoker.samplers.generator import draw_seed
@@ -28,6 +29,8 @@ from stoker.samplers.seeding import global_seeds, salted
 
 # Takes the number of threads and the cache.
 EngineMaker = Callable[[int, _core.Cache | None], _core.Engine]
+# Quicker traces are made anew for each epoch, since a trace keeps the arrays that it reads alive.
+_REMEMBERED_TRACE_SECONDS = 0.005
 
 
 def pooled_engine(threads: int, cache: _core.Cache | None) -> _core.Engine:
@@ -56,6 +59,9 @@ class Driver:
         self._key: tuple[int, int] | None = None
         self._workers: PoolOwner | None = None
         self._owner: int | None = None
+        # What stands for such workers of a traced dataset: the first epoch's copy of it.
+        self._snapshot: tuple[Plan, FetchSpec] | None = None
+        self._traces: list[Attempt] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Threads and processes stay behind.
@@ -64,12 +70,12 @@ class Driver:
     def claim_workers(self, iterator: RunningIterator) -> None:
         """As in torch, each new iterator gets persistent workers and a seed of its own."""
         if self._owner not in (None, id(iterator)):
-            self._key = self._workers = None
+            self._key = self._workers = self._snapshot = None
         self._owner = id(iterator)
 
     def release_workers(self, iterator: RunningIterator) -> None:
         if self._owner == id(iterator):
-            self._key = self._workers = self._owner = None
+            self._key = self._workers = self._snapshot = self._owner = None
 
     def assign(self, settings: Settings) -> EpochRun:
         """Plan an epoch, and draw from the generators in torch's order."""
@@ -89,13 +95,11 @@ class Driver:
 
     def execute(self, run: EpochRun) -> Executor:
         run = self._with_cache(run)
+        self._remember_traces(run.plan)
+        run = self._with_snapshot(run) if run.settings.num_workers else run
         settings, plan = run.settings, run.plan
         self.counters.describe(plan, settings)
-        if settings.num_workers and plan.worker_mode != "process":
-            run = run._replace(plan=with_snapshot(plan, settings.spec))
         if plan.worker_mode == "native":
-            if settings.num_workers:
-                run = run._replace(settings=with_dataset_copy(settings))
             return NativeExecutor(run, self._engine_for(settings, plan))
         if plan.worker_mode == "inline":
             return InlineExecutor(run, self._engine_for(settings, plan))
@@ -111,6 +115,28 @@ class Driver:
     def stats(self) -> Stats:
         self.collect_times()
         return self.counters.report()
+
+    def _remember_traces(self, plan: Plan) -> None:
+        attempts = plan.context.tracing.attempts if plan.context.tracing else []
+        is_slow = sum(attempt.seconds for attempt in attempts) > _REMEMBERED_TRACE_SECONDS
+        self._traces = attempts if is_slow else []
+
+    def _with_snapshot(self, run: EpochRun) -> EpochRun:
+        """The run over the dataset as torch's workers would see it."""
+        settings, plan = run.settings, run.plan
+        if self._snapshot is not None:
+            plan, spec = self._snapshot
+            return run._replace(plan=plan, settings=replace(settings, spec=spec))
+        if plan.worker_mode == "native" and plan.traces is not None and self._workers is not None:
+            # The dataset has become traceable since its persistent workers took their copies.
+            plan = replace(plan, worker_mode="process")
+        if plan.worker_mode != "process":
+            plan = with_snapshot(plan, settings.spec)
+        if plan.worker_mode == "native":
+            settings = with_dataset_copy(settings, plan)
+            if plan.traces is not None and settings.persistent_workers:
+                self._snapshot = plan, settings.spec
+        return run._replace(plan=plan, settings=settings)
 
     def _keeps_seed(self, settings: Settings) -> bool:
         """Whether later epochs go on with the first one's seed, as torch's persistent ones do."""

@@ -27,6 +27,10 @@ _MAX_LISTED_RANGE = 1 << 29
 def subset_of(tree: Node, indices: Sequence[Index], context: ReadContext) -> Node:
     """Sample `indices[i]` of a tree that has native fields."""
     rows = _as_rows(indices, context)
+    if context.tracing is not None and (allowed := context.tracing.index_types) is not None:
+        examples = indices if type(indices) in (list, tuple) else indices[:1]
+        if not allowed.issuperset(map(type, examples)):
+            raise NotNativeError("a Subset's indices are of a type for which no trace holds")
     fields = [leaf for leaf in leaves(tree) if isinstance(leaf, NativeField)]
     # Fields that share a column go on sharing one.
     whole = list(dict.fromkeys(field.column for field in fields))
@@ -108,7 +112,9 @@ def _signature(tree: Node) -> list[object]:
             return node.dtype, node.ndim, node.form, node.number
         if isinstance(node, Map):
             return _identity(node.step.function)
-        return (node.is_dict, node.is_list, node.present) if isinstance(node, Record) else None
+        if isinstance(node, Record):
+            return node.is_dict, node.is_list, node.present, node.kind
+        return None
 
     return [(path, type(node), traits(node)) for path, node in walk(tree)]
 

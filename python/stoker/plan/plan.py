@@ -8,6 +8,7 @@ from stoker.adapters.pillow.scope import PictureCounts
 from stoker.collate.structure import Path, field_name
 from stoker.columns.base import NativeField
 from stoker.columns.context import ReadContext
+from stoker.columns.trace_context import TraceContext
 from stoker.plan.steps import BatchTransform, Collate, Pin
 from stoker.plan.tree import Map, Node, PythonField, native_fields, python_reasons
 
@@ -55,6 +56,17 @@ class Plan:
         """The tree, or None if none of its fields is native."""
         return self.tree if native_fields(self.tree) else None
 
+    @property
+    def traces(self) -> TraceContext | None:
+        """What the traced fields need, if there are any."""
+        tracing = self.context.tracing
+        return tracing if tracing is not None and tracing.is_used else None
+
+    @property
+    def why_processes(self) -> str | None:
+        """Why a traced dataset's workers have to be processes, if so."""
+        return None if self.traces is None else self.traces.why_processes
+
     def __str__(self) -> str:
         plural = self.workers != 1
         where = {
@@ -67,6 +79,8 @@ class Plan:
         shown = [*python_reasons(self.tree), self.batch_transform and self.batch_transform.reason]
         lines = [*_tree_lines(self.tree, ()), *self._step_lines()]
         lines += [f"Python: {reason}" for reason in self.reasons if reason not in shown]
+        if self.worker_mode == "process" and self.why_processes is not None:
+            lines.append(f"workers: processes, since {self.why_processes}")
         return "\n  ".join([f"{kind}, {where}", *lines, *self._picture_lines()])
 
     __repr__ = __str__

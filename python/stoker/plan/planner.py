@@ -9,6 +9,7 @@ from stoker._util.ranks import rank_cores
 from stoker.adapters.pillow.scope import why_unsupported
 from stoker.collate.pad import PadCollate
 from stoker.columns.context import Conversions, ReadContext
+from stoker.columns.trace_context import TraceContext
 from stoker.datasets.base import is_torch_iterable
 from stoker.plan.collators import with_known_collator
 from stoker.plan.paired_pictures import refuse_mixing_annotations, warn_of_separate_draws
@@ -43,6 +44,13 @@ def make_plan(settings: Settings) -> Plan:
         tree = PythonField(spec.dataset, hazard) if mode == "thread" else tree
     if mode == "native":
         check_native(reasons)
+    if workers and plan.why_processes is not None:
+        if mode == "native":
+            raise ValueError(
+                f"worker_mode='native' cannot keep the loop's edits out of an epoch, since "
+                f"{plan.why_processes}. Use worker_mode='auto' or num_workers=0"
+            )
+        mode = "process" if mode == "auto" else mode
 
     if not reasons and (mode in ("auto", "native") or not workers):
         mode, workers = "native", workers or rank_cores()
@@ -62,14 +70,21 @@ def make_plan(settings: Settings) -> Plan:
 
 
 def inline_plan(
-    spec: FetchSpec, *, copies: bool = False, conversions: Conversions | None = None
+    spec: FetchSpec,
+    *,
+    copies: bool = False,
+    conversions: Conversions | None = None,
+    traces: bool = True,
 ) -> Plan:
     """The plan for making batches in the calling thread, which is also what a worker does.
 
-    `copies` and `conversions` are those of `ReadContext`.
+    `copies` and `conversions` are those of `ReadContext`. `traces=False` rules out tracing.
     """
     undeferred = why_unsupported() if spec.optimize else "optimize=False"
     is_exact = spec.augmentation == "torch"
+    collate = collate_step(spec)
+    # A collate_fn may edit the samples that it gets, and with them the dataset.
+    traces = traces and spec.optimize and spec.batched and collate.function is None
     context = ReadContext(
         tensors=spec.rules.tensors,
         exact_draws=is_exact,
@@ -79,9 +94,10 @@ def inline_plan(
         asks_for_batches=spec.batched,
         copies=copies,
         conversions=conversions or {},
+        tracing=TraceContext(collate.padding is None) if traces else None,
     )
     tree, context = read_dataset(spec.dataset, context)
-    collate, reasons = collate_step(spec), python_reasons(tree)
+    reasons = python_reasons(tree)
     context.guards.watch_settings(collate.padding)
     if collate.function is not None and spec.optimize:
         collate, reason = with_known_collator(collate, tree, context.guards)

@@ -12,9 +12,11 @@ import stoker.datasets.describers  # noqa: F401 (fills DESCRIBERS)
 from stoker._util.patching import patched_method
 from stoker._util.tensors import is_tensor
 from stoker._util.types import MapDataset
+from stoker.adapters.tracing.traced import traced
 from stoker.columns.base import Column
 from stoker.columns.context import ReadContext
 from stoker.columns.guards import Guards
+from stoker.columns.trace_context import TraceContext
 from stoker.datasets.base import is_iterable
 from stoker.datasets.batching import batch_getter
 from stoker.datasets.structure import (
@@ -51,6 +53,12 @@ def read_dataset(dataset: MapDataset, context: ReadContext) -> tuple[Node, ReadC
     reader = _Reader(replace(context))
     try:
         tree = reader.read(dataset)
+        tracing = context.tracing
+        if tracing is not None and tracing.is_used and (objection := _why_not_traced(tree)):
+            tracing = TraceContext(objection=objection, attempts=tracing.attempts)
+            context = replace(context, tracing=tracing, guards=Guards())
+            reader = _Reader(replace(context))
+            tree = tree if isinstance(tree, PythonField) else reader.read(dataset)
         if native_fields(tree) and any(isinstance(leaf, PythonField) for leaf in leaves(tree)):
             # A Python field may draw from the same generators as its neighbours' transforms, and
             # the batches have to stay those that `dataset[i]` gives.
@@ -59,6 +67,15 @@ def read_dataset(dataset: MapDataset, context: ReadContext) -> tuple[Node, ReadC
     except RecursionError:
         tree = PythonField(dataset, "the dataset's wrappers are nested too deeply")
     return tree, reader.context
+
+
+def _why_not_traced(tree: Node) -> str | None:
+    """A batch that a trace cannot make is made again in Python, so no field may have effects."""
+    if python_reasons(tree):
+        return "other Python code runs for each sample"
+    if any(field.origin is not None for field in native_fields(tree)):
+        return "the pictures beside it would then make other random draws"
+    return None
 
 
 class _Reader:
@@ -98,15 +115,24 @@ class _Reader:
     def _describe(self, dataset: Part) -> Structure:
         name, describer = type(dataset).__name__, DESCRIBERS.get(type(dataset))
         if describer is None:
-            base = next((base for base in type(dataset).__mro__ if DESCRIBERS.get(base)), None)
-            kind = f"a subclass of {base.__name__}" if base else "not one of the native datasets"
-            raise NotNativeError(f"{name} is {kind}, so its own __getitem__ runs")
+            return self._trace(dataset)
         self.context.guards.watch_items(getattr(dataset, "__dict__", None))
         if not (isinstance(dataset, np.ndarray) or is_tensor(dataset)):
             self.context.guards.watch_value(functools.partial(type, dataset))
         if method := patched_method(dataset, "__getitem__", "__getitems__"):
             raise NotNativeError(f"{name}.{method} was replaced")
         return describer(dataset, self.context)
+
+    def _trace(self, dataset: Part) -> Column:
+        base = next((base for base in type(dataset).__mro__ if DESCRIBERS.get(base)), None)
+        kind = f"a subclass of {base.__name__}" if base else "not one of the native datasets"
+        reason = f"{type(dataset).__name__} is {kind}, so its own __getitem__ runs"
+        if self.context.tracing is None:
+            raise NotNativeError(reason)
+        try:
+            return traced(cast(MapDataset, dataset), self.context.tracing)
+        except NotNativeError as error:
+            raise NotNativeError(f"{reason}. {error}" if str(error) else reason) from None
 
     def _build(self, structure: Structure, dataset: Part) -> Node:
         """The tree of `dataset`, which `structure` describes."""

@@ -9,9 +9,11 @@ import numpy as np
 
 from stoker._util.tensors import is_tensor
 from stoker._util.types import AnyDataset
+from stoker.adapters.tracing.copying import copy_holders
 from stoker.columns.array import Array
 from stoker.columns.context import ReadContext
 from stoker.columns.parts import MemoryPart
+from stoker.columns.trace_context import TraceContext
 from stoker.datasets.stack import map_record
 from stoker.datasets.structure import DESCRIBERS
 from stoker.plan.plan import Plan
@@ -28,15 +30,35 @@ def with_snapshot(plan: Plan, spec: FetchSpec) -> Plan:
     return replace(plan, tree=copied.tree, context=copied.context)
 
 
-def with_dataset_copy(settings: Settings) -> Settings:
-    """The settings with a copy of their native dataset, if the sampler may yield lists or slices.
+def with_dataset_copy(settings: Settings, plan: Plan) -> Settings:
+    """The settings with a copy of their native dataset, if its own `__getitem__` may be called.
 
-    Those go to the dataset's own `__getitem__`, which does not read the plan's copies.
+    That happens if the sampler yields lists or slices, and for a sample that a trace cannot make.
     """
     spec = settings.spec
+    if plan.traces is not None:
+        return replace(
+            settings, spec=replace(spec, dataset=_copy_traced(spec.dataset, plan.traces))
+        )
     if spec.batched or SAMPLERS.get(type(settings.index_sampler)):
         return settings
     return replace(settings, spec=replace(spec, dataset=_copy(spec.dataset, ReadContext())))
+
+
+def _copy_traced(dataset: AnyDataset, traces: TraceContext) -> AnyDataset:
+    """The copy shares its arrays with the plan's fields."""
+    pending = [dataset]
+    while pending:
+        part = pending.pop()
+        if DESCRIBERS.get(type(part)) and id(part) not in traces.holders:
+            members = getattr(part, "__dict__", {})
+            if "dataset" in members:
+                traces.holders.update({id(part): part, id(part.indices): part.indices})
+                pending.append(part.dataset)
+            elif parts := members.get("datasets"):
+                traces.holders.update({id(part): part, id(parts): parts})
+                pending += parts.values() if isinstance(parts, dict) else parts
+    return copy_holders(dataset, traces)
 
 
 def _copy(part: AnyDataset, budget: ReadContext) -> AnyDataset:

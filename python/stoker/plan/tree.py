@@ -32,6 +32,8 @@ class Record:
     is_list: bool = False
     # As for a native field: gives Python code the sample in the types that it expects.
     present: SampleFunction | None = None
+    # The class of a named tuple or an OrderedDict, which a batch has too.
+    kind: type | None = None
 
     def pack(self, values: Sequence[Sample]) -> Sample:
         sample: Sample = list(values) if self.is_list else tuple(values)
@@ -58,7 +60,8 @@ def tree_of(fields: NativeFields) -> Node:
         return fields
     items = fields.items() if isinstance(fields, dict) else enumerate(fields)
     children = {key: tree_of(child) for key, child in items}
-    return Record(children, isinstance(fields, dict), False, isinstance(fields, list))
+    kind = None if type(fields) in (tuple, list, dict) else type(fields)
+    return Record(children, isinstance(fields, dict), False, isinstance(fields, list), kind=kind)
 
 
 def walk(node: Node, path: Path = ()) -> Iterator[tuple[Path, Node]]:

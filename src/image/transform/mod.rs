@@ -40,7 +40,6 @@ mod pipeline;
 mod pixel_map;
 mod recording;
 mod resize;
-mod simd;
 mod steps;
 mod tensor_color;
 #[cfg(test)]
@@ -50,6 +49,7 @@ mod transpose;
 mod views;
 mod warp;
 
+use crate::runtime::simd;
 pub(super) use color::luma;
 pub use histogram::histogram;
 pub use picture::check_size;

@@ -54,6 +54,7 @@ class CompiledPlan:
         if (
             self.padder
             or not isinstance(tree, Record)
+            or tree.kind is not None
             or not all(isinstance(child, NativeField) for child in tree.children.values())
             or any(field.form == "list" for field in native_fields(tree))
         ):
@@ -79,6 +80,10 @@ class CompiledPlan:
             for key, child in node.children.items()
         }
         pairs = list(children.items())
+        if (kind := node.kind) is not None:
+            make = (lambda parts: kind(zip(children, parts, strict=True))) if node.is_dict else None
+            make = make or partial(tuple.__new__, kind)
+            return lambda outputs, rows: make([build(outputs, rows) for _, build in pairs])
         if node.is_dict:
             return lambda outputs, rows: {key: build(outputs, rows) for key, build in pairs}
         return lambda outputs, rows: [build(outputs, rows) for _, build in pairs]

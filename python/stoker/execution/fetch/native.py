@@ -8,6 +8,7 @@ import numpy as np
 from stoker import _core
 from stoker._util.types import Index, Sample
 from stoker.collate import context
+from stoker.columns.trace_context import IRREGULAR
 from stoker.execution.fetch.bad_data import bad_sample, replace_missing, try_sample
 from stoker.execution.fetch.builders import CompiledPlan, Output
 from stoker.execution.fetch.core_steps import core_steps
@@ -22,13 +23,15 @@ from stoker.plan.tree import native_fields, python_reasons
 # What the core gives for a task: each field's output, the number of samples, the index, file and
 # error of each bad one, and the indices of the good ones.
 Delivery: TypeAlias = tuple[list[Output], int, list[tuple[int, str | None, Exception]], list[int]]
+# A loop that edits its dataset at every step would spend more on tracing than that saves.
+_MAX_TRACES_IN_AN_EPOCH = 16
 
 
 class NativeFetcher(MapFetcher):
     """A task that the core cannot take goes to the dataset's own `__getitem__`.
 
-    That is one with no indices, with some that are not integers, or whose samples a known collator
-    finds irregular.
+    That is one with no indices, with some that are not integers, or with samples that a trace or a
+    known collator finds irregular.
     """
 
     queue: _core.Queue
@@ -50,18 +53,22 @@ class NativeFetcher(MapFetcher):
         super().__init__(spec, plan, engine, key)
         self._depth, self._follows_edits = depth, follows_edits
         self._uses_threads = engine.threads > 1
+        self._traces_left = _MAX_TRACES_IN_AN_EPOCH
         self._compile(plan)
 
     def fetch(self, task: Task) -> FetchResult:
         self.refresh(task)
-        if not self._uses_threads:
-            indices = self._core_indices(task)
-            delivery = None if indices is None else self.queue.run(indices, task.position)
-        else:
-            if len(self.queue):
-                # Left behind by Ctrl-C.
-                self.queue = self._new_queue()
-            delivery = self.queue.take(0) if self.submit(task) else None
+        try:
+            if not self._uses_threads:
+                indices = self._core_indices(task)
+                delivery = None if indices is None else self.queue.run(indices, task.position)
+            else:
+                if len(self.queue):
+                    # Left behind by Ctrl-C.
+                    self.queue = self._new_queue()
+                delivery = self.queue.take(0) if self.submit(task) else None
+        except self.irregular:
+            delivery = None
         return self.fetch_in_python(task) if delivery is None else self.finish(delivery, task)
 
     def fetch_in_python(self, task: Task) -> FetchResult:
@@ -71,6 +78,8 @@ class NativeFetcher(MapFetcher):
         """Queue a task in the core. False if that cannot take it."""
         # As `_core_indices`, whose call would show in the rate of small batches.
         position, indices = task if self._spec.batched else (task.position, (task.indices,))
+        if self._index_types is not None and not self._has_traced_types(indices):
+            return False
         return bool(len(indices) and self._compiled.fields) and self.queue.submit(indices, position)
 
     def refresh(self, task: Task | None) -> bool:
@@ -83,8 +92,11 @@ class NativeFetcher(MapFetcher):
             return False
         self.queue.cancel()
         self._times.add(*self.queue.take_stats())
-        copies = self.plan.context.copies
-        self._compile(inline_plan(self._spec, copies=copies, conversions=conversions))
+        self._traces_left -= self.plan.traces is not None
+        copies, traces = self.plan.context.copies, self._traces_left > 0
+        self._compile(
+            inline_plan(self._spec, copies=copies, conversions=conversions, traces=traces)
+        )
         return True
 
     def finish(self, delivery: Delivery, task: Task) -> FetchResult:
@@ -132,6 +144,9 @@ class NativeFetcher(MapFetcher):
     def _compile(self, plan: Plan) -> None:
         self.plan = plan
         self._adopt_steps(plan)
+        # The core's errors after which the dataset's own code makes the batch, or raises its own.
+        self.irregular = () if plan.traces is None else IRREGULAR
+        self._index_types = None if plan.traces is None else plan.traces.index_types
         checks = [field.is_stale for field in native_fields(plan.tree) if field.is_stale]
         self._row_checks = checks if self._follows_edits else []
         guards = plan.context.guards
@@ -160,8 +175,15 @@ class NativeFetcher(MapFetcher):
 
     def _core_indices(self, task: Task) -> Index:
         indices = task.indices if self._spec.batched else (task.indices,)
+        if self._index_types is not None and not self._has_traced_types(indices):
+            return None
         # An edit in mid-epoch may have left no native field.
         return indices if len(indices) and self._compiled.fields else None
+
+    def _has_traced_types(self, indices: Index) -> bool:
+        """An array's indices reach a dataset as Python's integers, for which each trace holds."""
+        assert self._index_types is not None
+        return type(indices) is np.ndarray or self._index_types.issuperset(map(type, indices))
 
     def _has_stale_rows(self, task: Task) -> bool:
         rows = task.indices if self._spec.batched else (task.indices,)

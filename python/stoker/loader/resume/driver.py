@@ -68,7 +68,7 @@ class StatefulDriver(Driver):
         _load_user_states(sampling, state, position)
         for epoch in list(self.iterators):
             epoch.close()
-        self._workers = self._owner = self._tracker = None
+        self._workers = self._snapshot = self._owner = self._tracker = None
         # Now and not at iter(), when other loaders may have drawn from the same generators.
         sampling.generators.restore(state["generators"])
         self._key = states.read_key(state)
@@ -80,7 +80,7 @@ class StatefulDriver(Driver):
     def leave_saved_epoch(self) -> None:
         """Make the next `iter()` begin an epoch, whatever is left of the one that was loaded."""
         if self._loaded is not None:
-            self._loaded = self._workers = self._tracker = None
+            self._loaded = self._workers = self._snapshot = self._tracker = None
 
     def assign(self, settings: Settings) -> EpochRun:
         check_resumable(settings.in_order)
@@ -165,7 +165,7 @@ class StatefulDriver(Driver):
         settings, key = sampling.settings, states.read_key(state)
         assert key is not None
         # Those of an iterator that was never used have read ahead.
-        self._workers, self._tracker, self._key = None, None, key
+        self._workers, self._snapshot, self._tracker, self._key = None, None, None, key
         position = states.read_position(state)
         position = position._replace(workers=position.workers or self._blank_progress(sampling))
         if sampling.is_stream:

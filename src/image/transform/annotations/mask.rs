@@ -92,7 +92,7 @@ impl Mask<'_> {
         let mut item = vec![0; self.item_size()];
         let load = |stored: &mut [u8]| stored.copy_from_slice(&number.to_ne_bytes());
         let conversion = Conversion::through(&[Scalar::I64, self.last_type()]);
-        conversion.apply(&mut item, &mut CastBuffers::default(), load)?;
+        conversion.apply(&mut item, &[], &mut CastBuffers::default(), load)?;
         Ok(item)
     }
 
@@ -105,7 +105,7 @@ impl Mask<'_> {
         let load = |stored: &mut [u8]| {
             for_item_size!(self.types[0].size(), gather(self, picked, stored));
         };
-        Conversion::through(self.types).apply(out, &mut CastBuffers::default(), load)?;
+        Conversion::through(self.types).apply(out, &[], &mut CastBuffers::default(), load)?;
         if let Some(fill) = fill {
             let fill = self.item(fill)?;
             for_item_size!(fill.len(), paint_outside(picked, &fill, out));

@@ -1,0 +1,39 @@
+"""What the traced datasets of one plan share, and what they ask of whoever runs it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from stoker._util.types import Sample
+
+# What a traced column raises for a sample that the dataset's own code has to make.
+IRREGULAR = (LookupError, ValueError, TypeError, OverflowError, RuntimeError)
+
+
+class Attempt(Protocol):
+    """The outcome of a trace. While anyone holds it, its dataset need not be traced again."""
+
+    seconds: float
+
+
+@dataclass
+class TraceContext:
+    # False if the collator treats lists and named tuples in a way of its own.
+    collates_by_default: bool = True
+    # Why even a dataset that can be traced has to run as written, if so.
+    objection: str | None = None
+    attempts: list[Attempt] = field(default_factory=list)
+
+    # Whether the plan has a traced field.
+    is_used: bool = False
+    # The types of index for which the traces hold. None for all that hold an integer.
+    index_types: frozenset[type] | None = None
+    # Why only worker processes can keep the loop's edits out of an epoch, if so.
+    why_processes: str | None = None
+    # For each field of strings, the function that gives a row's.
+    texts: list[Callable[[int], Sample]] = field(default_factory=list)
+    # By id: the objects through which the data was reached, the arrays and lists that are small
+    # enough to copy, and this epoch's copies of those.
+    holders: dict[int, object] = field(default_factory=dict)
+    reserved: set[int] = field(default_factory=set)
+    copies: dict[int, Sample] = field(default_factory=dict)

@@ -215,7 +215,8 @@ fn require_within(items: &[u8], scalar: Scalar, low: f64, high: f64) -> Result<(
         scalar.convert(Scalar::F64, items, floats)?;
         let values = floats.as_chunks().0.iter().copied().map(f64::from_ne_bytes);
         // No early exit, so that the loop stays free of branches.
-        if values.fold(true, |all, value| all & (low < value) & (value < high)) {
+        let outside = values.filter(|&value| !(low < value && value < high));
+        if outside.count() == 0 {
             return Ok(());
         }
         Err(Error::Value("a value is out of range".into()))

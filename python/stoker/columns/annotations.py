@@ -17,8 +17,9 @@ from stoker._util.tensors import AnyArray, AnyDtype, is_tensor
 from stoker.columns.archive_index import MemberList
 from stoker.columns.array import Array
 from stoker.columns.array_files import ArraySource, PathLike, as_array_column
-from stoker.columns.base import Column, NativeField, array_field, extend_casts
+from stoker.columns.base import Column, NativeField, array_field
 from stoker.columns.context import ReadContext
+from stoker.columns.conversion import extend_casts
 from stoker.columns.decoding import DEEP_GRAY_MODES, make_decoder
 from stoker.columns.images import Images, Pictures
 from stoker.columns.pillow_files import PictureFile, open_picture

@@ -15,8 +15,15 @@ from stoker._util.text import printable
 from stoker._util.types import Index, Sample
 from stoker.collate.context import PLAIN_ENGINE
 from stoker.columns.array_formats import check_size
-from stoker.columns.base import Column, NativeField, array_field, extend_casts
+from stoker.columns.base import Column, NativeField, array_field
 from stoker.columns.context import ReadContext
+from stoker.columns.conversion import (
+    Casts,
+    add_normalization,
+    casts_of_view,
+    dtype_after,
+    extend_casts,
+)
 from stoker.columns.parts import BasicIndex, MemoryPart, Part, TensorPart, memmap_behind
 
 T = TypeVar("T")
@@ -29,14 +36,12 @@ class Array(Column, NDArrayOperatorsMixin):
     Any other index, the operators and `np.asarray` give NumPy's result, in native byte order.
     """
 
-    def __init__(
-        self, parts: Sequence[Part], stored: AnyDtype, casts: tuple[str, ...] = ()
-    ) -> None:
+    def __init__(self, parts: Sequence[Part], stored: AnyDtype, casts: Casts = ()) -> None:
         self._parts = parts
         self._stored = stored
         self._casts = casts
         self.shape = (sum(part.shape[0] for part in parts), *parts[0].shape[1:])
-        self.dtype: AnyDtype = np.dtype(casts[-1]) if casts else stored.newbyteorder("=")
+        self.dtype = dtype_after(casts, stored)
         check_size(self.shape, self.dtype)
         self._built: tuple[int | None, _core.Table, _core.Column] | None = None
 
@@ -50,6 +55,10 @@ class Array(Column, NDArrayOperatorsMixin):
 
     def astype(self, dtype: DTypeLike) -> Self:
         return type(self)(self._parts, self._stored, extend_casts(self._casts, self.dtype, dtype))
+
+    def normalize(self, mean: ArrayLike, std: ArrayLike) -> Self:
+        casts = add_normalization(self._casts, self.dtype, mean, std, self.shape[1:])
+        return type(self)(self._parts, self._stored, casts)
 
     def __getitem__(self, index: Index) -> Sample:
         if _is_integer(index):
@@ -195,7 +204,7 @@ class Array(Column, NDArrayOperatorsMixin):
             start += part.shape[0]
         parts = parts if rows.step > 0 else parts[::-1]
         parts = parts or [self._parts[0].view((slice(0), *rest))]
-        return type(self)(parts, self._stored, self._casts)
+        return type(self)(parts, self._stored, casts_of_view(self._casts, self.shape[1:], rest))
 
 
 def _is_integer(item: Index) -> bool:

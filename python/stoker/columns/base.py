@@ -5,8 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple, Self, SupportsIndex, TypeAlias
 
-import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from stoker import _core
 from stoker._util.tensors import AnyArray, AnyDtype, to_tensor
@@ -75,6 +74,25 @@ class Column:
         """
         raise NotImplementedError
 
+    def normalize(self, mean: ArrayLike, std: ArrayLike) -> Self:
+        """The column as `(x - mean) / std`, computed while it is copied into each batch.
+
+        float64 and integers of over 16 bits are computed in float64, and all else in float32.
+
+        Args:
+            mean: A number, or an array that NumPy can broadcast against one row or picture.
+            std: The same, without zeros.
+
+        Raises:
+            TypeError: The column does not hold real numbers.
+            ValueError: A constant is not finite or has the wrong shape, or `std` has a zero.
+
+        Example:
+            >>> stoker.Windows(np.array([2, 4, 6, 8], "uint8"), 2).normalize(4, 2)[0]
+            array([-1.,  0.], dtype=float32)
+        """
+        raise TypeError(f"normalize needs a column of real numbers, and not {self!r}")
+
     def _native_field(self, context: ReadContext) -> NativeField:
         """Return the field that makes this column's samples, usually through `array_field`.
 
@@ -107,15 +125,3 @@ def array_field(
     if tensors and dtype.kind in "biufc":
         return NativeField(column, dtype, ndim, label, "tensor", to_tensor)
     return NativeField(column, dtype, ndim, label)
-
-
-def extend_casts(casts: tuple[str, ...], current: AnyDtype, dtype: DTypeLike) -> tuple[str, ...]:
-    """The names of a column's stored dtype and of each one that it is converted to."""
-    target = np.dtype(dtype)
-    if target.newbyteorder("=") == current:
-        return casts
-    if not all(each.kind in "biuf" and each.itemsize <= 8 for each in (current, target)):
-        raise TypeError(
-            f"astype converts between real numbers and bool, not from {current} to {target}"
-        )
-    return (*(casts or (current.name,)), target.name)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Self, cast
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 from PIL import Image
 
 from stoker import _core
@@ -18,15 +18,9 @@ from stoker._util.types import Sample, SampleFunction
 from stoker.columns.archive_index import MemberList
 from stoker.columns.array import Array
 from stoker.columns.array_files import as_array_column
-from stoker.columns.base import (
-    Column,
-    NativeField,
-    NativeFields,
-    PythonStep,
-    array_field,
-    extend_casts,
-)
+from stoker.columns.base import Column, NativeField, NativeFields, PythonStep, array_field
 from stoker.columns.context import ReadContext
+from stoker.columns.conversion import Casts, add_normalization, dtype_after, extend_casts
 from stoker.columns.decoding import make_decoder
 from stoker.columns.file_identity import RootIdentity, identify_roots
 from stoker.columns.members import MemberBytes
@@ -90,7 +84,8 @@ class Images(Column):
             )
         self.mode = mode
         self.exif_orientation = exif_orientation
-        self._dtypes: tuple[AnyDtype, ...] = ()
+        # The dtype of each `astype`, and the mean and std of each `normalize`.
+        self._dtypes: tuple[AnyDtype | tuple[ArrayLike, ArrayLike], ...] = ()
         make_decoder(mode, exif_orientation)
 
     def __len__(self) -> int:
@@ -98,8 +93,14 @@ class Images(Column):
 
     def astype(self, dtype: DTypeLike) -> Self:
         extend_casts((), np.dtype(np.uint8), dtype)
+        return self._converted(np.dtype(dtype))
+
+    def normalize(self, mean: ArrayLike, std: ArrayLike) -> Self:
+        return self._converted(copy.deepcopy((mean, std)))
+
+    def _converted(self, step: AnyDtype | tuple[ArrayLike, ArrayLike]) -> Self:
         converted = copy.copy(self)
-        converted._dtypes = (*self._dtypes, np.dtype(dtype))
+        converted._dtypes = (*self._dtypes, step)
         converted._lower(ReadContext())
         return converted
 
@@ -176,9 +177,13 @@ class Images(Column):
         )
         lowered = lower(self.transform, self.mode, tensors=tensors, draws=draws)
         dtype = lowered.dtype
-        casts: tuple[str, ...] = ()
-        for target in self._dtypes:
-            casts, dtype = extend_casts(casts, dtype, target), target.newbyteorder("=")
+        casts: Casts = ()
+        for step in self._dtypes:
+            if isinstance(step, tuple):
+                casts = add_normalization(casts, dtype, *step, row=None)
+            else:
+                casts = extend_casts(casts, dtype, step)
+            dtype = dtype_after(casts, dtype)
         pictures = self._core_source(context)
         decoder = make_decoder(self.mode, self.exif_orientation)
         if not self._dtypes:
@@ -198,7 +203,7 @@ class Images(Column):
         elif lowered.rest is None:
             field = array_field(column, dtype, ndim, "pictures", tensors or lowered.is_tensor)
         else:
-            raise TypeError(f"astype needs a native transform, but {lowered.reason}")
+            raise TypeError(f"astype and normalize need a native transform, but {lowered.reason}")
         return field, lowered
 
 

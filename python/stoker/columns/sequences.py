@@ -42,6 +42,11 @@ class _Runs(Column):
         converted.values = self.values.astype(dtype)
         return converted
 
+    def normalize(self, mean: ArrayLike, std: ArrayLike) -> Self:
+        converted = copy.copy(self)
+        converted.values = self.values.normalize(mean, std)
+        return converted
+
     def __getitem__(self, index: int) -> AnyArray:
         return self._native_field(ReadContext()).read(self._row(index))
 

@@ -82,16 +82,20 @@ class Routine(ByIdentity):
         if name := library_name(real):
             return call_library(recorder, name, real, arguments, keywords)
         if type(real) is type and is_named_tuple(real):
-            # The real one would let the traced code reach the class's methods.
-            defaults = {key: recorder.wrap(value) for key, value in real._field_defaults.items()}  # type: ignore[attr-defined]
-            unset = {
-                key: defaults[key] for key in real._fields[len(arguments) :] if key in defaults
-            }  # type: ignore[attr-defined]
-            return StandIn(Built(recorder, real, tuple(real(*arguments, **{**unset, **keywords}))))
+            return _named_tuple(recorder, real, arguments, keywords)
         if real is AttributeError:
             return MissingAttribute("it raises AttributeError")
         is_error = issubclass(type(real), type) and issubclass(real, BaseException)
         return self.refuse("raises" if is_error else "calls")
+
+
+def _named_tuple(
+    recorder: Recorder, kind: Sample, arguments: Arguments, keywords: Keywords
+) -> StandIn:
+    """The real one would let the traced code reach the class's methods."""
+    defaults = {key: recorder.wrap(value) for key, value in kind._field_defaults.items()}
+    unset = {key: defaults[key] for key in kind._fields[len(arguments) :] if key in defaults}
+    return StandIn(Built(recorder, kind, tuple(kind(*arguments, **{**unset, **keywords}))))
 
 
 def _kind(operand: Operand) -> type:

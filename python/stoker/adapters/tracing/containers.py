@@ -1,6 +1,6 @@
 """The dataset's own lists, tuples and dicts, and the items that the index picks from a list."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import numpy as np
 
@@ -75,7 +75,7 @@ class Collection(Symbol):
             return self.item(kind._fields.index(name))  # type: ignore[attr-defined]
         if not hasattr(kind, name):
             raise MissingAttribute(f"it uses .{name}, which a {kind.__name__} lacks")
-        readers = {
+        readers: dict[str, Callable[..., Operand]] = {
             "keys": lambda: list(self.iterate()),
             "values": self.values,
             "items": lambda: list(zip(self.iterate(), self.values(), strict=True)),
@@ -95,7 +95,7 @@ class Container(Collection):
     def __init__(self, recorder: Recorder, real: Sample) -> None:
         super().__init__(recorder, real)
         recorder.holders[id(real)] = real
-        self._sources: dict[Hashable, ListSource] = {}
+        self._sources: dict[object, ListSource] = {}
         self._is_watched = False
 
     def describe(self) -> str:

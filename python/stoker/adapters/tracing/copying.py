@@ -47,7 +47,7 @@ def can_copy(holder: Sample, context: ReadContext) -> bool:
         return reserve(holder, sum(block.values.nbytes for block in holder._mgr.blocks), context)
     if _is_data(holder) or issubclass(kind, enum.Enum) or kind is SimpleNamespace:
         return True
-    return kind.__new__ is object.__new__ and not hasattr(kind, "__del__")
+    return getattr(kind.__new__, "__self__", None) is object and not hasattr(kind, "__del__")
 
 
 def _is_data(value: Sample) -> bool:

@@ -19,7 +19,9 @@ LIMITS = {name: (int(np.iinfo(name).min), int(np.iinfo(name).max)) for name in _
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 # NumPy takes microseconds to work out a dtype's name.
 _NAMES = {np.dtype(name): name for name in ("bool", *LIMITS, "float16", "float32", "float64")}
-NUMPY_SCALARS = frozenset({np.longlong, np.ulonglong, *(dtype.type for dtype in _NAMES)})
+NUMPY_SCALARS: frozenset[type] = frozenset(
+    {np.longlong, np.ulonglong, *(dtype.type for dtype in _NAMES)}
+)
 
 
 def is_exact_tensor(value: object) -> bool:

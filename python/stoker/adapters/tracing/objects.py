@@ -48,7 +48,7 @@ def class_attribute(
 def instance_dict(value: object) -> dict[str, object]:
     descriptor = class_attribute(None, type(value), "__dict__")
     is_stock = type(descriptor) in (GetSetDescriptorType, MemberDescriptorType)
-    return descriptor.__get__(value) if is_stock else {}  # type: ignore[no-any-return]
+    return descriptor.__get__(value) if is_stock else {}
 
 
 def bind(recorder: Recorder, function: Operand, *first: Operand) -> StandIn:
@@ -162,7 +162,8 @@ class Object(ByIdentity):
         return concrete(self._special("len", "takes the length of")()).__index__()  # type: ignore[no-any-return]
 
     def iterate(self) -> Iterator[Operand]:
-        return iter(self._special("iter", "goes through")())
+        items: Iterator[Operand] = iter(self._special("iter", "goes through")())
+        return items
 
     def contains(self, item: Operand) -> bool:
         return bool(self._special("contains", "searches")(item))

@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Callable, Mapping
 from time import perf_counter
 from types import FunctionType
+from typing import cast
 
 import numpy as np
 
@@ -117,8 +118,9 @@ class TracedDataset(Column):
         parts = {key: self._native(part, context) for key, part in result.parts.items()}
         if issubclass(result.kind, dict):
             return result.kind(parts)
-        make: Callable[..., NativeFields] = getattr(result.kind, "_make", result.kind)
-        return make(parts.values())
+        if result.kind is list:
+            return list(parts.values())
+        return tuple.__new__(cast(type[tuple[NativeFields, ...]], result.kind), parts.values())
 
     def _native_field_of(self, field: Field, context: ReadContext) -> NativeField:
         expression = _build(field, context) if context.copies else self._live[id(field)]
@@ -167,12 +169,16 @@ class TracedDataset(Column):
 
 def _sources(field: Field) -> list[ArraySource | ListSource]:
     reads = (node for node in field.node.walk() if isinstance(node, Read))
-    return list(dict.fromkeys(read.block.source for read in reads))  # type: ignore[misc]
+    return list(dict.fromkeys(map(_source, reads)))
+
+
+def _source(read: Read) -> ArraySource | ListSource:
+    return cast(ArraySource | ListSource, read.block.source)
 
 
 def _build(field: Field, context: ReadContext | None) -> _core.Expression:
     def read(node: Read) -> _core.Expression:
-        return node.block.source.read(node, read, context)
+        return _source(node).read(node, read, context)
 
     return field.node.build(read)
 
@@ -216,7 +222,7 @@ def _matches(result: Result, real: Sample, samples: list[Sample]) -> bool:
     if type(real) is not result.kind:
         return False
     if isinstance(result, Group):
-        parts = real if isinstance(real, Mapping) else dict(enumerate(real))
+        parts = real if isinstance(real, Mapping) else dict(enumerate(cast(list[Sample], real)))
         return list(parts) == list(result.parts) and all(
             _matches(part, parts[key], samples) for key, part in result.parts.items()
         )

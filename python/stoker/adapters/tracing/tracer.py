@@ -87,8 +87,9 @@ def record(dataset: MapDataset, assumptions: Assumptions) -> Recording:
         TraceEnd: Or any other exception, whose traceback has the line that ended the trace.
     """
     recorder = Recorder(_make_stand_in, assumptions)
+    quiet: dict[str, Sample] = {key: "ignore" for key, how in np.geterr().items() if how == "warn"}
     try:
-        with np.errstate(**{key: "ignore" for key, how in np.geterr().items() if how == "warn"}):
+        with np.errstate(**quiet):
             result = _run(recorder, recorder.wrap(dataset))
         return Recording(
             result, recorder.count, recorder.assume, recorder.index_types, recorder.holders

@@ -91,7 +91,7 @@ class Column:
             >>> stoker.Windows(np.array([2, 4, 6, 8], "uint8"), 2).normalize(4, 2)[0]
             array([-1.,  0.], dtype=float32)
         """
-        raise TypeError(f"normalize needs a column of real numbers, and not {self!r}")
+        raise TypeError(f"normalize takes arrays, sequences and pictures, and not {self!r}")
 
     def _native_field(self, context: ReadContext) -> NativeField:
         """Return the field that makes this column's samples, usually through `array_field`.

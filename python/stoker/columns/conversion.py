@@ -93,9 +93,6 @@ def _packed(mean: AnyArray, std: AnyArray) -> Normalization:
         if length > 1 and (mean.strides[axis] or std.strides[axis])
     ]
     first, last = (varying[0], varying[-1]) if varying else (mean.ndim, mean.ndim - 1)
-    index = (
-        *[0] * first,
-        *[slice(None)] * (last + 1 - first),
-        *[slice(1)] * (mean.ndim - last - 1),
-    )
+    kept = [slice(None) if axis <= last else slice(1) for axis in range(first, mean.ndim)]
+    index: Index = (*[0] * first, *kept)
     return mean[index].tobytes(), std[index].tobytes(), mean[index].shape

@@ -7,6 +7,7 @@ from stoker._util.callables import name_of
 from stoker._util.patching import patched_method
 from stoker._util.ranks import rank_cores
 from stoker.adapters.pillow.scope import why_unsupported
+from stoker.collate.collators import settings_reader
 from stoker.collate.pad import PadCollate
 from stoker.columns.context import Conversions, ReadContext
 from stoker.columns.trace_context import TraceContext
@@ -84,7 +85,8 @@ def inline_plan(
     is_exact = spec.augmentation == "torch"
     collate = collate_step(spec)
     # A collate_fn may edit the samples that it gets, and with them the dataset.
-    traces = traces and spec.optimize and spec.batched and collate.function is None
+    is_known = collate.function is None or settings_reader(collate.function) is not None
+    traces = traces and spec.optimize and spec.batched and is_known
     context = ReadContext(
         tensors=spec.rules.tensors,
         exact_draws=is_exact,
@@ -94,13 +96,15 @@ def inline_plan(
         asks_for_batches=spec.batched,
         copies=copies,
         conversions=conversions or {},
-        tracing=TraceContext(collate.padding is None) if traces else None,
+        tracing=TraceContext(spec.collate_fn is None) if traces else None,
     )
     tree, context = read_dataset(spec.dataset, context)
     reasons = python_reasons(tree)
     context.guards.watch_settings(collate.padding)
     if collate.function is not None and spec.optimize:
         collate, reason = with_known_collator(collate, tree, context.guards)
+        if reason and context.tracing is not None and context.tracing.is_used:
+            return inline_plan(spec, copies=copies, conversions=conversions, traces=False)
         reasons += [reason] if reason else []
     elif collate.function is not None:
         reasons.append(f"collate_fn is Python code ({name_of(collate.function)})")

@@ -270,3 +270,17 @@ def test_slow_traces_are_remembered(monkeypatch):
     parts[0].scale = 0
     assert not next(iter(loader))[0][:COUNT].any()
     assert traces[0] == 41
+
+
+@pytest.mark.parametrize("name", ["default_data_collator", "DataCollatorWithPadding"])
+@pytest.mark.parametrize("ids", ["torch.tensor(self.nested[i])", "self.y[i // 2 : i // 2 + 3]"])
+def test_known_collators_take_traced_fields(name, ids):
+    transformers = pytest.importorskip("transformers")
+    collator = getattr(transformers, name)
+    if isinstance(collator, type):
+        tokenizers = pytest.importorskip("tokenizers")
+        words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"[PAD]": 0}, "[PAD]"))
+        tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words, pad_token="[PAD]")
+        collator = collator(tokenizer, pad_to_multiple_of=8)
+    body = f"return {{'input_ids': {ids}, 'label': self.floats[i]}}"
+    check(lambda: dataset_of(body, **attributes()), collate_fn=collator)

@@ -12,6 +12,7 @@ from types import CellType, CodeType, FunctionType
 from typing import NamedTuple
 
 from stoker._util.text import printable
+from stoker._util.types import Sample
 from stoker.adapters.tracing.recorder import Operand, Recorder, TraceEnd
 from stoker.adapters.tracing.symbols import Arguments, ByIdentity, Keywords, symbol_of
 
@@ -140,7 +141,7 @@ def _is_filled(cell: CellType) -> bool:
 
 
 def _copy_globals(
-    recorder: Recorder, function: FunctionType, names: frozenset[str]
+    recorder: Recorder, function: Sample, names: frozenset[str]
 ) -> dict[str, Operand]:
     namespace: dict[str, Operand] = {
         "__builtins__": {"__import__": recorder.wrap(builtins.__import__)},

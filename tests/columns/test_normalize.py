@@ -1,6 +1,7 @@
 """`normalize` gives NumPy's `(x - mean) / std`."""
 
 import pickle
+import zipfile
 
 import numpy as np
 import pytest
@@ -61,6 +62,15 @@ def test_pictures(folder):
     assert_array_equal(loaded(pictures.normalize(mean, 60)), expected, strict=True)
     with pytest.raises(ValueError, match=r"shape \[3\] against a sample of shape \[3, 6, 5\]"):
         loaded(pictures.normalize(mean.ravel(), 60))
+
+
+def test_arrays_in_an_archive(tmp_path):
+    with zipfile.ZipFile(tmp_path / "rows.zip", "w") as archive:
+        for number, row in enumerate(VALUES[:9]):
+            with archive.open(f"{number}.npy", "w") as member:
+                np.save(member, row)
+    column = stoker.open_archive(tmp_path / "rows.zip")["npy"].normalize(np.arange(5), 3)
+    assert_array_equal(loaded(column), (VALUES[:9] - np.arange(5)) / 3, strict=True)
 
 
 @pytest.mark.parametrize(

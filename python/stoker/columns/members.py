@@ -9,15 +9,16 @@ from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from stoker._util.shortage import is_shortage
 from stoker._util.tensors import AnyArray, AnyDtype, to_tensor
 from stoker._util.types import Sample
 from stoker.columns.archive_index import MemberList
 from stoker.columns.array_formats import Placement, place_npy
-from stoker.columns.base import Column, NativeField, PythonStep, array_field, extend_casts
+from stoker.columns.base import Column, NativeField, PythonStep, array_field
 from stoker.columns.context import ReadContext
+from stoker.columns.conversion import Casts, add_normalization, dtype_after, extend_casts
 
 # How many members are tried for a header that tells the dtype of a column of arrays.
 _PROBED_ARRAYS = 16
@@ -90,7 +91,7 @@ class _Json(_Texts):
 class _Numbers(MemberBytes):
     """The base of columns that `astype` can convert."""
 
-    _casts: tuple[str, ...] = ()
+    _casts: Casts = ()
 
     @property
     def _stored(self) -> AnyDtype:
@@ -99,11 +100,16 @@ class _Numbers(MemberBytes):
     @property
     def dtype(self) -> AnyDtype:
         """The dtype of the samples."""
-        return np.dtype(self._casts[-1]) if self._casts else self._stored
+        return dtype_after(self._casts, self._stored) if self._casts else self._stored
 
     def astype(self, dtype: DTypeLike) -> Self:
         converted = copy.copy(self)
         converted._casts = extend_casts(self._casts, self.dtype, dtype)
+        return converted
+
+    def normalize(self, mean: ArrayLike, std: ArrayLike) -> Self:
+        converted = copy.copy(self)
+        converted._casts = add_normalization(self._casts, self.dtype, mean, std, row=None)
         return converted
 
 
@@ -145,6 +151,10 @@ class _Arrays(_Numbers):
 
     def astype(self, dtype: DTypeLike) -> Self:
         return super().astype(dtype) if self._is_native else MemberBytes.astype(self, dtype)
+
+    def normalize(self, mean: ArrayLike, std: ArrayLike) -> Self:
+        owner = _Numbers if self._is_native else Column
+        return owner.normalize(self, mean, std)
 
     def _split(self, context: ReadContext) -> tuple[NativeField, PythonStep | None]:
         if self._first is None or not self._is_native:

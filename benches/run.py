@@ -14,6 +14,7 @@ import hugging_face
 import images
 import mixing
 import overheads
+import own_arrays
 import own_datasets
 import pinned
 import python_datasets
@@ -32,6 +33,7 @@ WORKLOADS = {
         mixing,
         views,
         arrays,
+        own_arrays,
         hugging_face,
         python_datasets,
         overheads,

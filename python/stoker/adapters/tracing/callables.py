@@ -50,7 +50,7 @@ class Routine(ByIdentity):
         real = self.real
         if issubclass(type(real), type):
             return f"the class {vars(type)['__qualname__'].__get__(real)}"
-        return str(getattr(real, "__qualname__", real.__name__))
+        return str(real.__name__)
 
     def concrete(self) -> Sample:
         """As a dtype."""

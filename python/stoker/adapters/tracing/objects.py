@@ -92,6 +92,13 @@ class Object(ByIdentity):
     def _own(self) -> Operand:
         return self.recorder.wrap(self.real)
 
+    def describe(self) -> str:
+        kind = type(self.real)
+        # Cython's functions, such as those of np.random, have a name.
+        if "cython_function" in vars(type)["__name__"].__get__(kind):
+            return str(self.real.__name__)
+        return super().describe()
+
     def _find(self, name: str) -> Sample:
         real, recorder = self.real, self.recorder
         if not self._is_watched:

@@ -1,8 +1,9 @@
 """Batches of sequences of similar length."""
 
+import copy
 import heapq
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +11,9 @@ from numpy.typing import ArrayLike
 from stoker import _core
 from stoker._util.checks import integer_at_least, vector_of_lengths
 from stoker.samplers import orders
+from stoker.samplers.basic import count_batches
 from stoker.samplers.epochs import AdvancingSampler
+from stoker.samplers.stages import Stage
 
 # Lengths this close count as equal, so that batches get new members in each epoch.
 _BUCKET_GROWTH = 1.03
@@ -73,12 +76,17 @@ class BucketBatchSampler(AdvancingSampler[list[int]]):
             np.int16
         )
         self._cuts = self._balance_ranks(self._batch_boundaries())
+        if (len(self._cuts) - 1) % self.num_replicas:
+            raise ValueError(
+                f"{len(self.lengths)} samples in batches of one cannot be shared evenly by "
+                f"{self.num_replicas} ranks: allow larger batches, or use drop_last"
+            )
 
     def __iter__(self) -> Iterator[list[int]]:
         return (batch.tolist() for batch in self._blocks())
 
     def __len__(self) -> int:
-        return (len(self._cuts) - 1) // self.num_replicas
+        return count_batches(len(self._cuts) - 1, self.num_replicas, drop_last=False)
 
     def _batch_boundaries(self) -> list[int]:
         """Where batches begin and end in the sorted order, whatever the order within a bucket."""
@@ -103,30 +111,56 @@ class BucketBatchSampler(AdvancingSampler[list[int]]):
         return cuts
 
     def _balance_ranks(self, cuts: list[int]) -> list[int]:
-        """Halves the largest batches until the ranks can have the same number."""
+        """Halves the largest batches until the ranks can have the same number, or none has two."""
         largest = [(start - stop, start) for start, stop in itertools.pairwise(cuts)]
         heapq.heapify(largest)
         for _ in range(-len(largest) % self.num_replicas):
+            if largest[0][0] == -1:
+                break
             negative_size, start = heapq.heappop(largest)
             half = -negative_size // 2
-            if half == 0:
-                raise ValueError(
-                    f"{len(self.lengths)} samples in batches of one cannot be shared evenly by "
-                    f"{self.num_replicas} ranks: allow larger batches, or use drop_last"
-                )
             heapq.heappush(largest, (-half, start))
             heapq.heappush(largest, (negative_size + half, start + half))
         return [*sorted(start for _, start in largest), cuts[-1]]
 
     def _order(self, seed: int) -> orders.Blocks:
+        samples, steps = self._arrange(seed)
+        # Neighbouring batches go to the ranks at the same step, so that none waits for another.
+        for step in steps.tolist():
+            # Only the rest of an epoch can have too few batches, and then it repeats some.
+            batch = (step * self.num_replicas + self.rank) % (len(self._cuts) - 1)
+            yield samples[self._cuts[batch] : self._cuts[batch + 1]]
+
+    def _order_after(self, seed: int, history: Sequence[Stage]) -> orders.Blocks:
+        # Each stage is an epoch of its own over the samples that the earlier ones left.
+        left = np.arange(len(self.lengths))
+        for stage in history[:-1]:
+            left = np.delete(left, self._over(left, stage)._first_samples(seed, stage.taken))
+        last = self._over(left, history[-1]) if history[:-1] else self
+        for batch in itertools.islice(last._order(seed), history[-1].taken, None):
+            yield left[batch]
+
+    def _over(self, samples: orders.Block, stage: Stage) -> "BucketBatchSampler":
+        """A sampler of some of the samples, with a stage's settings."""
+        part = copy.copy(self)
+        part.lengths, part._buckets = self.lengths[samples], self._buckets[samples]
+        part.num_replicas = stage.ranks
+        part.batch_size, part.max_tokens = stage.batch_size, stage.max_tokens
+        part._cuts = part._balance_ranks(part._batch_boundaries())
+        return part
+
+    def _first_samples(self, seed: int, taken: int) -> orders.Block:
+        """The samples in the first `taken` batches of all ranks."""
+        samples, steps = self._arrange(seed)
+        is_taken = np.isin(np.arange(len(self._cuts) - 1) // self.num_replicas, steps[:taken])
+        return samples[np.repeat(is_taken, np.diff(self._cuts))]
+
+    def _arrange(self, seed: int) -> tuple[orders.Block, orders.Block]:
+        """The samples in the order that `_cuts` divides, and the order of the steps."""
         twister = _core.Twister(seed)
 
         def arrange(count: int) -> orders.Block:
             return twister.permutation(count).take(count) if self.shuffle else np.arange(count)
 
         samples = arrange(len(self.lengths))[: self._cuts[-1]]
-        samples = samples[np.argsort(self._buckets[samples], kind="stable")]
-        # Neighbouring batches go to the ranks at the same step, so that none waits for another.
-        for step in arrange(len(self)).tolist():
-            batch = step * self.num_replicas + self.rank
-            yield samples[self._cuts[batch] : self._cuts[batch + 1]]
+        return samples[np.argsort(self._buckets[samples], kind="stable")], arrange(len(self))

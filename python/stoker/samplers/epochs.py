@@ -2,13 +2,14 @@
 
 import hashlib
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from stoker._util.ranks import resolve_rank
 from stoker._util.warn import warn
 from stoker.samplers import orders
 from stoker.samplers.basic import Sampler
+from stoker.samplers.stages import Stage
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -69,8 +70,15 @@ class AdvancingSampler(EpochSampler[T_co]):
     def _order(self, seed: int) -> orders.Blocks:
         raise NotImplementedError
 
+    def _order_after(self, seed: int, history: Sequence[Stage]) -> orders.Blocks:
+        """This rank's rest of an epoch that is resumed. The last stage is the one to go on with."""
+        raise NotImplementedError
+
     def _blocks(self) -> orders.Blocks:
         return self._one_pass(self._order)
+
+    def _blocks_after(self, history: Sequence[Stage]) -> orders.Blocks:
+        return self._one_pass(lambda seed: self._order_after(seed, history))
 
     def _one_pass(self, order_of: Callable[[int], orders.Blocks]) -> orders.Blocks:
         # Hashed, since seed + epoch would make one run's second epoch another's first.

@@ -2,13 +2,13 @@
 
 import itertools
 import numbers
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator, Sequence, Sized
 
 import numpy as np
 
 from stoker import _core
 from stoker._util.checks import integer_at_least, size_at_least
-from stoker.samplers import orders
+from stoker.samplers import orders, stages
 from stoker.samplers.basic import count_batches
 from stoker.samplers.epochs import AdvancingSampler
 
@@ -34,12 +34,36 @@ class _LargeSampler(AdvancingSampler[int]):
     def __len__(self) -> int:
         return len(self._share())
 
-    def _blocks_from(self, skipped: int) -> orders.Blocks:
-        """The rest of a pass, for a loader that is resumed."""
-        return self._one_pass(lambda seed: self._order(seed, skipped))
+    def _order(self, seed: int) -> orders.Blocks:
+        return self._share_order(seed, self._share(), 0)
 
-    def _order(self, seed: int, skipped: int = 0) -> orders.Blocks:
+    def _order_after(self, seed: int, history: Sequence[stages.Stage]) -> orders.Blocks:
+        first, *later = history
+        if not later:
+            yield from self._share_order(seed, self._share(), first.taken)
+            return
+        # The first stage's shares, end to end, remain the epoch's order. Each rank gets a run of
+        # what is left of it, so that neighbouring rows stay together.
+        length = self._length()
+        shares = [
+            stages.share_of(length, first.ranks, rank, self.even) for rank in range(first.ranks)
+        ]
+        padding = [
+            place for share in shares if share.stop > length for place in self._padding(seed, share)
+        ]
+        left = list(stages.without(stages.untaken(length, first, self.even), padding))
+        for run in stages.rest_of_share(left, later, self.rank, self.even):
+            share = next(share for share in shares if run.start in share)
+            blocks = self._share_order(seed, share, run.start - share.start)
+            yield from orders.every_nth(blocks, 0, len(run), 1)
+
+    def _share_order(self, seed: int, share: range, skipped: int) -> orders.Blocks:
+        """The indices of the rank that has the positions `share`, after its first `skipped`."""
         raise NotImplementedError
+
+    def _padding(self, seed: int, share: range) -> Sequence[int]:
+        """Where in `share` the repeated samples come."""
+        return range(max(share.start, self._length()), share.stop)
 
     def _length(self) -> int:
         if isinstance(self.data_source, int | numbers.Real):
@@ -48,13 +72,10 @@ class _LargeSampler(AdvancingSampler[int]):
 
     def _share(self) -> range:
         """This rank's positions in the epoch. Those past the end wrap around."""
-        total = self._length()
-        if self.even:
-            total = count_batches(total, self.num_replicas, drop_last=False) * self.num_replicas
+        length, ranks = self._length(), self.num_replicas
+        total = stages.share_of(length, ranks, ranks - 1, self.even).stop
         size_at_least(0, "the number of samples over all ranks", total)
-        return range(
-            total * self.rank // self.num_replicas, total * (self.rank + 1) // self.num_replicas
-        )
+        return stages.share_of(length, ranks, self.rank, self.even)
 
 
 class LazyShuffleSampler(_LargeSampler):
@@ -78,8 +99,8 @@ class LazyShuffleSampler(_LargeSampler):
         True
     """
 
-    def _order(self, seed: int, skipped: int = 0) -> orders.Blocks:
-        length, share = self._length(), self._share()
+    def _share_order(self, seed: int, share: range, skipped: int) -> orders.Blocks:
+        length = self._length()
         for positions in orders.counting(share.start + skipped, share.stop):
             yield _core.keyed_permutation(length, [seed], positions % length)
 
@@ -121,8 +142,22 @@ class BlockShuffleSampler(_LargeSampler):
         self.block_size = size_at_least(1, "block_size", block_size)
         self.window = integer_at_least(1, "window", window)
 
-    def _order(self, seed: int, skipped: int = 0) -> orders.Blocks:
-        length, share = self._length(), self._share()
+    def _share_order(self, seed: int, share: range, skipped: int) -> orders.Blocks:
+        return (rows for _, rows in self._windows(seed, share, skipped))
+
+    def _padding(self, seed: int, share: range) -> Sequence[int]:
+        # It is shuffled into the epoch's last window.
+        length = self._length()
+        start = max(length - self.block_size * self.window, share.start)
+        windows = [positions for positions, _ in self._windows(seed, share, start - share.start)]
+        is_repeat = np.concatenate([np.empty(0, np.int64), *windows]) >= length
+        return [start + int(place) for place in np.flatnonzero(is_repeat)]
+
+    def _windows(
+        self, seed: int, share: range, skipped: int
+    ) -> Iterator[tuple[orders.Block, orders.Block]]:
+        """Each window's shuffled positions, and the rows that those stand for."""
+        length = self._length()
         twister = _core.Twister(seed)
         count = count_batches(length, self.block_size, drop_last=False)
         first_rows = twister.permutation(count).take(count) * self.block_size
@@ -135,6 +170,7 @@ class BlockShuffleSampler(_LargeSampler):
             if gone >= size:
                 twister.skip_permutation(size)
                 continue
-            positions = (start + twister.permutation(size).take(size)[gone:]) % length
-            blocks = np.searchsorted(starts, positions, side="right") - 1
-            yield first_rows[blocks] + positions - starts[blocks]
+            positions = start + twister.permutation(size).take(size)[gone:]
+            wrapped = positions % length
+            blocks = np.searchsorted(starts, wrapped, side="right") - 1
+            yield positions, first_rows[blocks] + wrapped - starts[blocks]

@@ -195,7 +195,7 @@ def test_other_refusals():
     state = loader.state_dict()
     for bad, cause in [
         ({}, "no version"),
-        ({**state, "version": 2}, "version 2"),
+        ({**state, "version": 3}, "version 3"),
         ({**state, "generators": {"global": "abc"}}, "damaged"),
         ({**state, "epoch": {}}, "damaged"),
     ]:

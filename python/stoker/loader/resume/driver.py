@@ -211,7 +211,7 @@ class StatefulDriver(Driver):
             if has_set_generator and generators.sampler_role != "global" and not position.is_last:
                 # The sampler restores its generator itself, and may go on drawing from it.
                 del found[generators.sampler_role]
-            return tracker, _seek(tracker, saved["seen"])
+            return tracker, _seek(tracker, state, saved)
         finally:
             generators.restore(found)
 
@@ -277,23 +277,26 @@ def _has_moved_on(sampling: Sampling, at_save: int | None, at_start: int | None)
     return sampling.epoch > max(at_save, at_start)
 
 
-def _seek(tracker: EpochTracker, seen: int) -> TrackedTasks:
+def _seek(tracker: EpochTracker, state: State, saved: SavedEpoch) -> TrackedTasks:
     """The remaining tasks of a sampler that can start in mid-epoch."""
     sampling, position = tracker.sampling, tracker.delivered
     if not sampling.is_builtin:
         # Once it has run out, its state may be that of the next epoch's start.
         opened = sampling.open_tasks(iter(()) if position.is_last else None)
-    elif sampling.is_elastic:
-        tracker.seen_before = seen - position.samples * sampling.sampler.num_replicas
-        opened = sampling.open_tasks(sampling.rest_of_epoch(seen))
+        opened.position = position.samples
+    elif sampling.is_distributed:
+        tracker.seen_before = saved["seen"] - position.samples * sampling.sampler.num_replicas
+        opened = sampling.rest_after_seen(saved["seen"], position.samples)
     else:
-        # Not `samples`: the state may be from a rank whose last batch was shorter.
-        seen = position.batches * (sampling.batch_size or 1)
-        opened = sampling.open_tasks(sampling.rest_of_epoch(seen))
-    opened.position = position.samples
+        history = states.read_stages(state, saved, sampling)
+        tracker.earlier_stages = history[:-1]
+        opened = sampling.rest_after_stages(history, position.samples)
     tasks = TrackedTasks(opened, tracker)
     # This fixes the order, which a framework's `set_epoch` after `iter()` could still change.
     tasks.fast_forward(pulls=1, delivered=position.batches)
+    if sampling.is_bucketed:
+        # Skipping has opened it before that pull, which may have moved it on to the next epoch.
+        tracker.sampler_epoch = saved["sampler_epoch"]
     return tasks
 
 

@@ -19,10 +19,12 @@ from stoker.plan.planner import make_plan
 from stoker.plan.settings import Settings
 from stoker.plan.tasks import Tasks
 from stoker.samplers import native, orders
+from stoker.samplers.bucket import BucketBatchSampler
 from stoker.samplers.distributed import DistributedSampler
 from stoker.samplers.epochs import AdvancingSampler
 from stoker.samplers.generator import AnyGenerator, is_generator
 from stoker.samplers.large import BlockShuffleSampler, LazyShuffleSampler
+from stoker.samplers.stages import Stage
 
 # The settings that must be the same for a state to mean the same, by name.
 Traits: TypeAlias = dict[str, str | float | None]
@@ -32,7 +34,7 @@ _OPTIONS = ("replacement", "shuffle", "seed", "drop_last", "block_size", "window
 _SIZES = ("batch_size", "num_samples", "num_replicas")
 _ARRAYS = ("indices", "weights", "lengths")
 
-# The traits that may change between epochs.
+# The traits that may change between epochs, and at any time if the sampler is elastic.
 BATCHING_TRAITS = frozenset(
     {"batch_size", "drop_last", "sampler.batch_size", "sampler.max_tokens", "sampler.num_replicas"}
 )
@@ -74,13 +76,20 @@ class Sampling:
         drawer = _drawer_of(sampler)
         self.is_builtin = drawer is not None
         self.has_state = has_state(sampler)
-        # Its order does not depend on the number of ranks, so that may change.
-        self.is_elastic = drawer is orders.distributed or (
+        # Its order does not depend on the number of ranks, so one count says what they have seen.
+        self.is_distributed = drawer is orders.distributed or (
             self.is_builtin and isinstance(sampler, DistributedSampler)
         )
         is_large = self.is_builtin and isinstance(sampler, LazyShuffleSampler | BlockShuffleSampler)
+        self.is_bucketed = (
+            self.is_builtin and isinstance(sampler, BucketBatchSampler) and not self.batch_size
+        )
+        # Its order does, so that takes a list of stages.
+        self.has_stages = is_large or self.is_bucketed
+        # Whether the number of ranks and the batch size may change in mid-epoch.
+        self.is_elastic = self.is_distributed or self.has_stages
         # Whether it can start in mid-epoch, without drawing the earlier indices again.
-        self.can_seek = self.has_state or self.is_elastic or is_large
+        self.can_seek = self.has_state or self.is_elastic
         self.opens_at_first_pull = self._is_batched_plainly or isinstance(sampler, AdvancingSampler)
         # The sampler that Accelerate's wrappers draw from. Without those it is `sampler`.
         inner = accelerate.unwrap_batch_sampler(sampler)
@@ -167,15 +176,15 @@ class Sampling:
             "generator": self.generators.seed_role,
             "sampler.generator": self.generators.sampler_role,
         }
-        if not self.is_elastic:
+        if not self.is_distributed:
             traits["batch_size"] = self.batch_size or None
             traits["drop_last"] = bool(self.batch_size and self.settings.index_sampler.drop_last)
         if not self.is_builtin:
             return traits | {"len(sampler)": None if self.has_state else length_of(sampler)}
-        for name in _OPTIONS + (() if self.is_elastic else _SIZES):
+        for name in _OPTIONS + (() if self.is_distributed else _SIZES):
             if hasattr(sampler, name):
                 traits[f"sampler.{name}"] = np.asarray(getattr(sampler, name)).item()
-        if self.can_seek:
+        if self.can_seek and not self.is_bucketed:
             # torch's DistributedSampler is always even.
             traits["sampler.even"] = bool(getattr(sampler, "even", True))
         for name in _ARRAYS:
@@ -183,9 +192,34 @@ class Sampling:
                 traits[f"crc32(sampler.{name})"] = _checksum(getattr(sampler, name))
         return traits
 
-    def rest_of_epoch(self, seen: int) -> Iterator[Index]:
-        """A built-in sampler's tasks after `seen` samples: all ranks' if it is elastic."""
-        blocks = self._rest_of_share(seen) if self.is_elastic else self.sampler._blocks_from(seen)
+    def is_short(self, size: int) -> bool:
+        """Whether a batch of this size ends the epoch. A schedule may have lowered `batch_size`."""
+        return size < self.batch_size and size < self.settings.index_sampler.batch_size
+
+    def rest_after_stages(self, history: Sequence[Stage], samples: int) -> Tasks:
+        """The remaining tasks of a sampler that has stages. The saving rank had taken `samples`."""
+        if not self.is_bucketed:
+            return self._tasks_from(self._cut(self.sampler._blocks_after(history)), samples)
+        *earlier, last = history
+        batches = self.sampler._blocks_after([*earlier, last._replace(taken=0)])
+        # Augmentation follows the position, and each rank's batches have sizes of their own. The
+        # stages' positions are kept apart.
+        samples = len(earlier) * len(self.sampler.lengths)
+        samples += sum(map(len, itertools.islice(batches, last.taken)))
+        if self.settings.spec.batched:
+            return self._tasks_from(batches, samples)
+        return self._tasks_from(map(np.ndarray.tolist, batches), sum(s.taken for s in history))
+
+    def rest_after_seen(self, seen: int, samples: int) -> Tasks:
+        """The remaining tasks of a DistributedSampler, after `seen` samples of all ranks."""
+        return self._tasks_from(self._cut(self._rest_of_share(seen)), samples)
+
+    def _tasks_from(self, items: Iterator[Index], position: int) -> Tasks:
+        tasks = self.open_tasks(items)
+        tasks.position = position
+        return tasks
+
+    def _cut(self, blocks: orders.Blocks) -> Iterator[Index]:
         if self.batch_size:
             return orders.batched(blocks, self.settings.index_sampler)
         return orders.flatten(blocks)

@@ -3,14 +3,15 @@
 import json
 import zlib
 from collections.abc import Mapping
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from stoker.execution.fetch.dataset_state import UserState, WorkerProgress
 from stoker.loader.resume.generators import GeneratorStates
 from stoker.loader.resume.sampling import Sampling, Traits
 from stoker.loader.resume.tracking import EpochTracker, Position
+from stoker.samplers.stages import Stage
 
-VERSION = 1
+VERSION = 2
 
 
 class SavedEpoch(TypedDict):
@@ -26,10 +27,12 @@ class SavedEpoch(TypedDict):
     sampler_epoch: int | None
     at_open: GeneratorStates
     at_first_pull: GeneratorStates
+    # Since version 2: the fields of each earlier `Stage`. The traits describe the present one.
+    stages: NotRequired[list[dict[str, Any]]]
 
 
 class State(TypedDict):
-    """What `state_dict()` returns. The first states of version 1 lack the optional fields."""
+    """What `state_dict()` returns. States of version 1 may lack the optional fields."""
 
     version: int
     loader: Traits
@@ -56,7 +59,7 @@ def between_epochs(sampling: Sampling, key: tuple[int, int] | None, start: Posit
 
 def within_epoch(tracker: EpochTracker, position: Position, dataset_state: UserState) -> State:
     sampling = tracker.sampling
-    ranks = int(sampling.sampler.num_replicas) if sampling.is_elastic else 0
+    ranks = int(sampling.sampler.num_replicas) if sampling.is_distributed else 0
     state = _state(sampling, tracker.traits, tracker.key, position, dataset_state)
     state["epoch"] = {
         "batches": position.batches,
@@ -68,6 +71,7 @@ def within_epoch(tracker: EpochTracker, position: Position, dataset_state: UserS
         "sampler_epoch": tracker.sampler_epoch,
         "at_open": tracker.at_open,
         "at_first_pull": tracker.at_first_pull,
+        "stages": [stage._asdict() for stage in tracker.earlier_stages],
     }
     return state
 
@@ -117,6 +121,23 @@ def read_position(state: State) -> Position:
         is_last=epoch["is_last"],
         next_worker=epoch["next_worker"],
     )
+
+
+def read_stages(state: State, epoch: SavedEpoch, sampling: Sampling) -> list[Stage]:
+    """The saved epoch's stages, and last the one that this loader goes on with."""
+    history = [Stage(**fields) for fields in epoch.get("stages", ())]
+    # After a short batch, a rank whose share is one sample longer has finished too.
+    total = epoch["batches"] if sampling.is_bucketed else epoch["samples"] + epoch["is_last"]
+    saved = _stage_of(state["loader"], total - sum(stage.taken for stage in history))
+    present = _stage_of(sampling.traits(), 0)
+    if saved._replace(taken=0) == present:
+        return [*history, saved]
+    return [*history, saved, present] if saved.taken else [*history, present]
+
+
+def _stage_of(traits: Mapping[str, Any], taken: int) -> Stage:
+    sizes = traits.get("sampler.batch_size"), traits.get("sampler.max_tokens")
+    return Stage(traits["sampler.num_replicas"], taken, *sizes)
 
 
 def checksums(state: State) -> list[int | None]:

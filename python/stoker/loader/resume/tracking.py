@@ -12,6 +12,7 @@ from stoker.execution.fetch.result import FetchResult, Timings
 from stoker.loader.resume.generators import GeneratorStates
 from stoker.loader.resume.sampling import Sampling
 from stoker.plan.tasks import Task, Tasks
+from stoker.samplers.stages import Stage
 
 
 class Position(NamedTuple):
@@ -50,6 +51,8 @@ class EpochTracker:
         self.pulls = 0
         # With a DistributedSampler: the samples of all ranks that `samples` does not account for.
         self.seen_before = 0
+        # With a sampler that has stages: those that ended when its settings changed.
+        self.earlier_stages: list[Stage] = []
         self._prefetched: deque[tuple[Position, Task]] = deque()
 
     def note_pull(self) -> None:
@@ -63,7 +66,7 @@ class EpochTracker:
         """The sampler has given a task, whose samples reach up to position `end`."""
         sampling = self.sampling
         batches = self.delivered.batches + len(self._prefetched) + 1
-        is_short = end - task.position < sampling.batch_size
+        is_short = sampling.is_short(end - task.position)
         states = sampling.sampler_state(), sampling.iterator_state()
         self._prefetched.append((Position(batches, end, is_short, *states), task))
 

@@ -10,6 +10,7 @@ from stoker.execution.fetch.dataset_state import has_state
 from stoker.loader.resume import state as states
 from stoker.loader.resume.sampling import BATCHING_TRAITS, Sampling, length_of
 from stoker.loader.resume.state import SavedEpoch, State
+from stoker.samplers.stages import Stage
 
 DAMAGED = "the state is damaged: "
 
@@ -29,6 +30,7 @@ _EPOCH: _Schema = {
     **dict.fromkeys(("batches", "samples", "pulls", "seen", "next_worker"), int),
     **dict.fromkeys(("at_open", "at_first_pull"), dict),
     "is_last": bool,
+    "stages": list | tuple,
     "sampler_epoch": int | None,
 }
 _WORKER: _Schema = {
@@ -37,10 +39,12 @@ _WORKER: _Schema = {
     "ended": bool,
     "indices_since": list | tuple,
 }
-_OPTIONAL = {"keeps_seed", "samples_since", "indices_since"}
+_OPTIONAL = {"keeps_seed", "samples_since", "indices_since", "stages"}
 
 # No run has this many ranks, or prefetches this many batches.
 _MAX_SURPLUS = 2**16
+# Each rank's share is listed when their number changes.
+_MAX_RANKS = 2**24
 # No run has this many epochs, and nothing can be fast-forwarded this far.
 _MAX_STEPS = 2**36
 
@@ -51,10 +55,10 @@ def validated(given: object, sampling: Sampling) -> State:
         raise ValueError(f"a state is the dict from state_dict(), not a {type(given).__name__}")
     if "version" not in given:
         raise ValueError("this is not a state of stoker's StatefulDataLoader: it has no version")
-    if not isinstance(given["version"], int) or given["version"] != states.VERSION:
+    if not isinstance(given["version"], int) or not 1 <= given["version"] <= states.VERSION:
         raise ValueError(
-            f"the state has version {given['version']!r:.60}, and this stoker reads only version "
-            f"{states.VERSION}"
+            f"the state has version {given['version']!r:.60}, and this stoker reads only versions "
+            f"1 to {states.VERSION}"
         )
     with _reported_as_damage():
         state = cast(State, copy.deepcopy(dict(given)))
@@ -62,10 +66,11 @@ def validated(given: object, sampling: Sampling) -> State:
         if "checksums" in state:
             saved, (own, users) = list(state["checksums"]), states.checksums(state)
             _require(saved in ([own, users], [own, None]), "it differs from what was saved")
+    may_rebatch = state["epoch"] is None or sampling.is_elastic
     # A trait that only one side has was added by a later release, or follows from one before it.
     for name, current in sampling.traits().items():
         trait = state["loader"].get(name, current)
-        if trait != current and (state["epoch"] is not None or name not in BATCHING_TRAITS):
+        if trait != current and not (may_rebatch and name in BATCHING_TRAITS):
             raise ValueError(
                 f"the state is for another loader: it has {name}={trait!r:.60}, and this one has "
                 f"{name}={current!r}"
@@ -75,6 +80,8 @@ def validated(given: object, sampling: Sampling) -> State:
         if state["epoch"] is not None:
             can_seek = sampling.can_seek or state.get("sampler_iterator_state") is not None
             _check_epoch(state["epoch"], sampling, can_seek)
+            if sampling.has_stages:
+                _check_stages(states.read_stages(state, state["epoch"], sampling), sampling)
     return state
 
 
@@ -140,6 +147,15 @@ def _check_sampler_epoch(number: int | None, sampling: Sampling) -> None:
     _require(is_sound, f"sampler_epoch is {number}")
 
 
+def _check_stages(history: list[Stage], sampling: Sampling) -> None:
+    for stage in history:
+        sizes = [size for size in (stage.batch_size, stage.max_tokens) if size is not None]
+        is_sound = all(type(count) is int and count > 0 for count in (stage.ranks, *sizes))
+        is_sound = is_sound and type(stage.taken) is int and stage.taken >= 0
+        is_sound = is_sound and stage.ranks <= _MAX_RANKS and bool(sizes) == sampling.is_bucketed
+        _require(is_sound, f"it has {stage}")
+
+
 def _check_epoch(epoch: SavedEpoch, sampling: Sampling, can_seek: bool) -> None:
     sampling.generators.check(epoch["at_open"])
     sampling.generators.check(epoch["at_first_pull"])
@@ -148,9 +164,13 @@ def _check_epoch(epoch: SavedEpoch, sampling: Sampling, can_seek: bool) -> None:
         return
     batches, samples, pulls = epoch["batches"], epoch["samples"], epoch["pulls"]
     complaint = f"its counts do not fit this loader: {batches=}, {samples=}, {pulls=}"
-    if sampling.is_elastic:
+    if sampling.is_distributed:
         padded = len(sampling.sampler.dataset) + _MAX_SURPLUS
         _require(batches <= samples <= epoch["seen"] <= padded, complaint)
+    elif sampling.has_stages:
+        sampler = sampling.sampler
+        length = len(sampler.lengths) if sampling.is_bucketed else sampler._length()
+        _require(batches <= (length if sampling.is_bucketed else samples) <= length, complaint)
     elif sampling.batch_size:
         _require(abs(batches * sampling.batch_size - samples) <= sampling.batch_size, complaint)
     if sampling.is_builtin and not sampling.is_elastic:

@@ -102,6 +102,7 @@ return self.transform(self.x[i]) if self.transform else self.double(self.x[i])
 return self.x[i] if self.split == self.train and hasattr(self, "y") else None
 assert 0 <= i < len(self), "out of range"; return self.x[i + math.ceil(-0.5)]
 x, y = self.inner[i]; return x, y, i
+return (self.t[i] - self.std.mean()) / torch.tensor(0.3)
 """.strip().splitlines()
 
 

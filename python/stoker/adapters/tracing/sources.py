@@ -42,7 +42,7 @@ class ArraySource:
     @functools.cached_property
     def is_mapped(self) -> bool:
         # The core also knows of the files that other libraries have mapped.
-        return self._part.is_mapped or _rows(self._part.array)._table.is_mapped
+        return self._part.is_mapped or _rows(np.atleast_1d(self._part.array))._table.is_mapped
 
     @property
     def place(self) -> str:

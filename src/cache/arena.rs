@@ -4,11 +4,9 @@
 
 use std::fs::File;
 use std::io;
-use std::ops::Range;
 use std::sync::Arc;
 
-use memmap2::{MmapOptions, MmapRaw};
-
+use super::memory::Memory;
 use crate::image::scratch::Scratch;
 use crate::runtime::{catch_bus_error, populate};
 
@@ -16,24 +14,26 @@ pub struct Arena {
     file: File,
     /// Only for memory that has no name, which nothing can damage, cut short or fill up. Any other
     /// file is read and written by system calls, which report those as errors.
-    map: Option<Arc<MmapRaw>>,
+    map: Option<Arc<Memory>>,
 }
 
 /// The contents of an entry.
 pub struct Bytes(Owner);
 
 enum Owner {
-    Mapped(Arc<MmapRaw>, Range<usize>),
+    /// With the offset and the length.
+    Mapped(Arc<Memory>, u64, usize),
     Copied(Scratch),
 }
 
 impl AsRef<[u8]> for Bytes {
     fn as_ref(&self) -> &[u8] {
         match &self.0 {
-            // SAFETY: `borrow` has checked the range, and its caller promises that it stays as it is.
-            Owner::Mapped(map, range) => unsafe {
-                std::slice::from_raw_parts(map.as_ptr().add(range.start), range.len())
-            },
+            Owner::Mapped(map, offset, len) => {
+                let start = map.locate(*offset, *len).expect("`borrow` has checked it");
+                // SAFETY: the caller of `borrow` promises that the bytes stay as they are.
+                unsafe { std::slice::from_raw_parts(start, *len) }
+            }
             Owner::Copied(bytes) => bytes,
         }
     }
@@ -44,13 +44,9 @@ impl Arena {
         Self { file, map: None }
     }
 
-    /// Pages are allocated as they are written. Under a limit on address space nothing is mapped.
+    /// Under a limit on address space nothing is mapped.
     pub fn in_memory(file: File, len: u64) -> Self {
-        let map = file.set_len(len).ok().and_then(|()| {
-            let len = usize::try_from(len).ok()?;
-            MmapOptions::new().len(len).map_raw(&file).ok()
-        });
-        let map = map.map(Arc::new);
+        let map = Memory::map(&file, len).map(Arc::new);
         Self { file, map }
     }
 
@@ -68,7 +64,8 @@ impl Arena {
     /// They have been written, and never will be again.
     pub unsafe fn borrow(&self, offset: u64, len: usize) -> Option<Bytes> {
         let map = self.map.as_ref()?;
-        Some(Bytes(Owner::Mapped(map.clone(), inside(map, offset, len)?)))
+        map.locate(offset, len)?;
+        Some(Bytes(Owner::Mapped(map.clone(), offset, len)))
     }
 
     pub fn copy(&self, offset: u64, len: usize) -> Option<Bytes> {
@@ -77,14 +74,21 @@ impl Arena {
         Some(Bytes(Owner::Copied(bytes)))
     }
 
+    /// Announces room that has just been reserved.
+    pub fn prepare(&self, offset: u64, len: u64) {
+        if let Some(map) = &self.map {
+            map.prepare_after(offset as usize..(offset + len) as usize);
+        }
+    }
+
     /// Bytes that are being written meanwhile come out mixed.
     pub fn read(&self, offset: u64, bytes: &mut [u8]) -> Option<()> {
         let Some(map) = &self.map else {
             return read_at(&self.file, bytes, offset).ok();
         };
-        let range = inside(map, offset, bytes.len())?;
+        let start = map.locate(offset, bytes.len())?;
         // SAFETY: the range is inside the mapping.
-        unsafe { (map.as_ptr().add(range.start)).copy_to(bytes.as_mut_ptr(), bytes.len()) };
+        unsafe { start.copy_to(bytes.as_mut_ptr(), bytes.len()) };
         Some(())
     }
 
@@ -94,20 +98,14 @@ impl Arena {
         let Some(map) = &self.map else {
             return write_at(&self.file, bytes, offset).ok();
         };
-        let range = inside(map, offset, bytes.len())?;
+        let start = map.locate(offset, bytes.len())?;
         // SAFETY: the range is inside the mapping. SIGBUS is how the kernel refuses a page of it.
         unsafe {
-            let room =
-                std::slice::from_raw_parts_mut(map.as_mut_ptr().add(range.start), range.len());
+            let room = std::slice::from_raw_parts_mut(start, bytes.len());
             populate(room);
             catch_bus_error(|| room.copy_from_slice(bytes))
         }
     }
-}
-
-fn inside(map: &MmapRaw, offset: u64, len: usize) -> Option<Range<usize>> {
-    let start = usize::try_from(offset).ok()?;
-    Some(start..start.checked_add(len).filter(|&end| end <= map.len())?)
 }
 
 #[cfg(unix)]

@@ -5,6 +5,7 @@
 mod arena;
 mod blocks;
 mod deferred;
+mod memory;
 mod shared;
 mod store;
 mod table;

@@ -203,7 +203,10 @@ impl Store {
         let slot = self.claim(key.name, seen, old)?;
         let allocate = |table: Mapped<'_>| table.header.blocks.allocate(len, self.terms(table));
         let offset = self.table.with(allocate).flatten();
-        let offset = offset.filter(|&offset| self.write(offset, &mut label, bytes).is_some());
+        let offset = offset.filter(|&offset| {
+            self.arena.prepare(offset, len);
+            self.write(offset, &mut label, bytes).is_some()
+        });
         self.table.with(|table| match offset {
             Some(offset) if table.publish(slot, offset) => {
                 table.header.blocks.count(offset, tier as usize, len, 1);

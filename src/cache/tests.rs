@@ -96,7 +96,7 @@ fn only_what_no_running_loader_has_used_is_evicted() {
     let first = files.open(Medium::Disk, budget, true);
     fill(&first, 0..1000, 200);
     let held = hits(&first, 0..1000, 200);
-    assert!((400..440).contains(&held));
+    assert!(held < 1000 && first.usage().held[2].0 > budget * 98 / 100);
     fill(&files.open(Medium::Disk, budget, false), 1000..2000, 200);
     assert_eq!(hits(&first, 0..1000, 200), held);
 

@@ -128,6 +128,7 @@ def test_less_common_types():
         "view": pa.array(list("abcd"), pa.string_view()),
         "date": [datetime.date(2020, 1, day) for day in range(1, 5)],
         "digest": pa.array([b"ab"] * 4, pa.binary(2)),
+        "bool8": pa.ExtensionArray.from_storage(pa.bool8(), pa.array([1, 0, 2, 1], pa.int8())),
     }
     expected = {
         "tensor": tensors[1:],
@@ -135,8 +136,16 @@ def test_less_common_types():
         "view": list("bcd"),
         "date": np.array(table["date"][1:], "M8[ms]"),
         "digest": np.array([list(b"ab")] * 3, np.uint8),
+        "bool8": np.array([False, True, True]),
     }
     assert_same(batch_of(stoker.open_table(pa.table(table)[1:])), expected)
+
+
+@pytest.mark.parametrize("rows", [1, 8, 9])
+def test_a_files_last_chunk_may_have_few_booleans(rows, tmp_path):
+    flags = np.arange(64 + rows) % 3 == 1
+    path = write(tmp_path / "a", pa.table({"a": flags[:64]}), pa.table({"a": flags[64:]}))
+    assert_same(batch_of(stoker.open_table(path)), {"a": flags})
 
 
 def test_a_table_may_have_no_rows():
@@ -210,6 +219,9 @@ NULLS = [
     (pd.Series(["a", "b", None], dtype=object), "c", ["a", "b", "c"]),
     (pd.Series(["a", "b", None], dtype="category"), "c", ["a", "b", "c"]),
     (pd.Series([[1], [], None]), [4], [[1], [], [4]]),
+    (pd.Series([[1], [], [2, None]]), 7, [[1], [], [2, 7]]),
+    (pd.Series([b"a", b"b", None]), b"c", [[97], [98], [99]]),
+    (pd.Series([True, True, None], dtype="boolean"), 0, [True, True, False]),
 ]
 
 
@@ -261,6 +273,85 @@ def test_a_filler_must_fit(value, as_frame):
         table.fill_null(value)["a"][0]
 
 
+@pytest.mark.parametrize(
+    ("data", "value", "filled"),
+    [
+        (pd.Categorical.from_codes([0, -1], np.int8([5])), 0, np.int8([5, 0])),
+        (pd.Categorical.from_codes([-1, -1], np.float32([5])), 2, np.float32([2, 2])),
+        (pd.array([1, None], "Float32"), np.nan, np.float32([1, np.nan])),
+        ([np.float32([1]), None], [0], np.float32([[1], [0]])),
+        ([True, None], 0, np.array([True, False])),
+        ([None, None], 3, np.array([3, 3])),
+        (np.array([1, "NaT"], "M8[D]"), np.datetime64(2, "D"), np.array([86400, 172800], "M8[s]")),
+    ],
+)
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_filling_keeps_the_dtype(data, value, filled, as_frame):
+    frame = pd.DataFrame({"a": data})
+    table = stoker.open_table(frame if as_frame else pa.table(frame))
+    assert_same(batch_of(table.fill_null(value)), {"a": filled})
+
+
+@pytest.mark.parametrize(
+    ("data", "value"),
+    [
+        (pd.Series(["a", None], dtype="string[python]"), 0),
+        (pd.Series(["a", None], dtype=object), None),
+        (pd.to_datetime(["2020-01-01", None]), 0.5),
+        (pd.Series([np.int8([1]), None]), [300]),
+        (np.array([1, np.nan]), "1"),
+        (np.array([1, np.nan]), [1]),
+    ],
+)
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_a_filler_of_another_kind_is_refused(data, value, as_frame):
+    frame = pd.DataFrame({"a": data})
+    table = stoker.open_table(frame if as_frame else pa.table(frame))
+    with pytest.raises(ValueError, match="cannot hold"):
+        table["a"].fill_null(value)
+
+
+def test_a_frames_lists_may_hold_lists():
+    boxes = pa.array([[[1, 2], [3, 4]], [], [[5, 6]]], pa.list_(pa.list_(pa.int16())))
+    column = stoker.open_table(pa.table({"boxes": boxes}).to_pandas())["boxes"]
+    assert column.dtype == np.int16
+    assert [row.tolist() for row in column] == boxes.to_pylist()
+
+
+def test_a_frames_dicts_are_structs():
+    frame = pd.DataFrame({"a": [{"x": 1, "tag": {"name": "u"}}, {"x": 2}, None]})
+    column = stoker.open_table(frame)["a"]
+    with pytest.raises(ValueError, match=r"'a\.tag\.name'.* row 1"):
+        _ = column["tag"]["name"].dtype
+    expected = {"x": np.array([1, 2, 0]), "tag": {"name": ["u", "", ""]}}
+    assert_same(batch_of({"a": column.fill_null(0).fill_null("")}), {"a": expected})
+    with pytest.raises(KeyError, match="no column 'y', only"):
+        column["y"]
+
+
+@pytest.mark.parametrize("dtype", ["int16", "bool"])
+@pytest.mark.parametrize("source", ["table", "file", "frame"])
+def test_lists_of_one_length_are_normalized_by_place(source, dtype, tmp_path):
+    rows = (np.arange(21).reshape(7, 3) % 4).astype(dtype)
+    whole = pa.table({"a": list(rows), "ragged": [[1] * n for n in range(7)]})
+    data = pa.concat_tables([whole[1:3], whole[3:]])
+    data = {"table": data, "file": write(tmp_path / "a", data), "frame": data.to_pandas()}[source]
+    table, mean, std = stoker.open_table(data), np.float32([1, 2, 3]), np.float32([3, 5, 7])
+    assert_same(batch_of(table["a"].normalize(mean, std)), [(rows[1:] - mean) / std])
+    twice = table["a"].normalize(1, 2).normalize(mean, 3)
+    assert_same(batch_of(twice), [((rows[1:] - np.float32(1)) / 2 - mean) / 3])
+    with pytest.raises(ValueError, match="all lists have one length"):
+        table["ragged"].normalize(mean, std)
+
+
+def test_a_table_in_the_place_of_a_column_is_refused(tmp_path):
+    with pytest.raises(TypeError, match=r"not one column.*'small'"):
+        stoker.ArrayDataset(stoker.open_table(WHOLE[:2], ["small", "big"]), [0, 1])
+    for source in ("file", "parquet"):
+        with pytest.raises(ValueError, match="open_table reads"):
+            stoker.ArrayDataset(SOURCES[source](tmp_path))
+
+
 def test_a_frame_of_several_dtypes_is_a_dict_of_columns():
     frame = pd.DataFrame(
         {
@@ -288,11 +379,14 @@ def test_columns_are_chosen_by_name(tmp_path):
         assert list(stoker.open_table(source, ["name", "flag"])) == ["name", "flag"]
         with pytest.raises(KeyError, match=r"no column 'other'.*'tokens'"):
             stoker.open_table(source, ["other"])
+        with pytest.raises(ValueError, match="'flag' is asked for more than once"):
+            stoker.open_table(source, ["flag", "flag"])
+    assert list(stoker.open_table(pd.DataFrame([[1, 2]]), 1)) == [1]
     with pytest.raises(ValueError, match="several columns are named 'a'"):
         stoker.open_table(pa.table([[1], [2]], ["a", "a"]))
 
 
-@pytest.mark.parametrize("data", [[["a"]], [[[1], [2, 3]]], [[{"x": 1}]], [datetime.time(1)]])
+@pytest.mark.parametrize("data", [[["a"]], [[[1], [2, 3]]], [[{"x": 1}]], [datetime.time(1)], [{}]])
 def test_an_unusual_column_is_refused_only_when_it_is_used(data):
     table = stoker.open_table(pa.table({"odd": data, "fine": [1]}))
     assert table["fine"][0] == 1
@@ -315,6 +409,7 @@ def test_bad_sources_are_named(tmp_path):
         ([], ValueError),
         ({"a": [1]}, TypeError),
         (np.eye(2), TypeError),
+        (io.BytesIO(good.read_bytes()), TypeError),
     ]:
         with pytest.raises(error):
             stoker.open_table(source)

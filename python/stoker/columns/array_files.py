@@ -24,6 +24,7 @@ PathLike = str | os.PathLike[str]
 # What can stand for an array: its data, the path of its file, or the result of `open_array`.
 ArraySource = ArrayLike | PathLike
 _SAVED_AT_ONCE = 16 << 20
+_TABLE_MAGICS = (b"PAR1", b"ARROW1")
 
 
 def open_array(
@@ -155,6 +156,8 @@ def _locate(
         )
     if dtype is not None and (offset or not (is_npy or is_npz or is_safetensors)):
         return formats.place_raw(size, dtype, shape, offset)
+    if start.startswith(_TABLE_MAGICS) and not (offset or is_npz or is_safetensors):
+        raise ValueError("it is a Parquet or Arrow file, which open_table reads")
     if offset or not (is_npy or is_npz or is_safetensors):
         cause = (
             "offset= is for raw files" if offset else "it has no .npy, .npz or .safetensors header"

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import types
 
-from stoker._util.exact import exact_array
+from stoker._util.exact import exact_cast
 from stoker._util.tensors import AnyArray, AnyDtype
 from stoker.columns.array import Array
 from stoker.columns.arrow_storage import ArrowStorage
@@ -22,6 +22,7 @@ from stoker.columns.table_columns import (
     Struct,
     TableColumn,
     Unreadable,
+    exact_filler,
 )
 
 Chunks = Sequence[pa.Array]
@@ -39,7 +40,7 @@ _CONVERTED = {
 def arrow_column(name: Hashable, data: pa.ChunkedArray, storage: ArrowStorage) -> TableColumn:
     """The column of a table, which is `Unreadable` if it has nulls or an unusual type."""
     chunks = plain_chunks(data)
-    if types.is_struct(chunks[0].type):
+    if types.is_struct(chunks[0].type) and chunks[0].type.num_fields:
         fields: dict[Hashable, TableColumn] = {
             key: arrow_column(f"{name}.{key}", field, storage)
             for key, field in struct_fields(chunks).items()
@@ -115,6 +116,8 @@ def _plain(chunk: pa.Array) -> pa.Array:
         for size in kind.shape[:0:-1]:
             items = pa.FixedSizeListArray.from_arrays(items, size)
         return pa.FixedSizeListArray.from_arrays(items, kind.shape[0], mask=is_null)
+    if getattr(kind, "extension_name", None) == "arrow.bool8":
+        return chunk.storage.cast(pa.bool_())
     if isinstance(kind, pa.BaseExtensionType):
         return _plain(chunk.storage)
     if types.is_dictionary(kind):
@@ -234,10 +237,12 @@ def _where(is_null: pa.Array, value: Filler, chunk: pa.Array) -> pa.Array:
     item = chunk.type
     while _is_list(item):
         item = item.value_type
+    # pyarrow would cut 0.5 down to an integer, and takes NumPy's times only in the column's unit.
     if (dtype := _dtype(item)) is not None and dtype.kind in "biuf":
-        if np.asarray(value).dtype.kind not in "biuf":
-            raise TypeError("it holds numbers")
-        # pyarrow would cut 0.5 down to an integer.
-        value = exact_array(value, dtype).tolist()  # type: ignore[arg-type]
+        value = exact_filler(value, dtype).tolist()
+    elif dtype is not None and isinstance(value, np.datetime64 | np.timedelta64 | float):
+        value = exact_cast(np.asarray(value), dtype).astype(np.int64).tolist()
+    elif value is None:
+        raise TypeError("that is a null too")
     rows = np.where(is_null, len(chunk), np.arange(len(chunk)))
     return pa.concat_arrays([chunk, pa.array([value], chunk.type)]).take(rows)

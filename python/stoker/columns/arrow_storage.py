@@ -49,6 +49,9 @@ class ArrowStorage:
         if dtype.kind == "b":
             packed = self.part(buffer, np.dtype(np.uint8), 0, (buffer.size,))
             assert not isinstance(packed, BitsPart)
+            if buffer.size == 1:
+                # In a file, one byte has no stride, so the core does not take it for a vector.
+                packed = MemoryPart(np.frombuffer(buffer.to_pybytes(), np.uint8))
             return BitsPart(packed, first, shape)
         # A read-only array needs no copy for each epoch. NumPy checks that it fits the buffer.
         items = memoryview(buffer).toreadonly()

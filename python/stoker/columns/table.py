@@ -1,9 +1,10 @@
 """Opens tables: Arrow and Parquet files, and the tables of pyarrow and pandas."""
 
+import io
 import os
 import sys
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from typing import Protocol, TypeAlias, TypeGuard
+from typing import NoReturn, Protocol, TypeAlias, TypeGuard
 
 from stoker._util.exact import exact_array
 from stoker.columns.array_files import PathLike, absolute_path
@@ -51,6 +52,13 @@ class Table(Mapping[Hashable, TableColumn]):
     def __len__(self) -> int:
         return len(self._columns)
 
+    def __array__(self, *arguments: object, **options: object) -> NoReturn:
+        # NumPy would make an array of the columns' names.
+        raise TypeError(
+            f"a table is not one column: choose among {list(self)!r:.200} with table[name], or "
+            "pass it alone, as in ArrayDataset(table)"
+        )
+
     def __repr__(self) -> str:
         return f"Table({self._columns!r})"
 
@@ -80,7 +88,7 @@ def open_table(source: TableSource, columns: Iterable[Hashable] | None = None) -
         >>> next(iter(stoker.DataLoader(stoker.ArrayDataset(table.fill_null(-1)), batch_size=2)))
         {'age': array([31, -1]), 'name': ['Ada', 'Bo']}
     """
-    names = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    names = None if columns is None else _listed(columns)
     if _is_pandas_frame(source):
         from stoker.columns.frames import frame_columns
 
@@ -120,10 +128,21 @@ def _is_frame(source: object) -> TypeGuard[Frame]:
     return exports_arrow or _is_pandas_frame(source)
 
 
+def _listed(one_or_several: object) -> list[Hashable]:
+    is_one = isinstance(one_or_several, str | bytes | Mapping | io.IOBase)
+    if is_one or not isinstance(one_or_several, Iterable):
+        return [one_or_several]
+    return list(one_or_several)
+
+
 def _paths(source: object) -> list[str]:
-    is_several = isinstance(source, Iterable) and not isinstance(source, str | bytes | Mapping)
+    if type(source).__module__.startswith("datasets."):
+        raise TypeError(
+            f"open_table takes no {type(source).__name__}: the loader takes a datasets.Dataset as "
+            "it is, and its .to_pandas() gives a table"
+        )
     paths = []
-    for path in source if is_several else [source]:  # type: ignore[attr-defined]
+    for path in _listed(source):
         if not isinstance(path, str | bytes | os.PathLike):
             raise TypeError(
                 "open_table takes the paths of Arrow or Parquet files, a pyarrow Table or a "

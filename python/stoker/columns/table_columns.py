@@ -1,6 +1,7 @@
 """The columns of a table: numbers, lists, strings and structs. Nothing here needs pyarrow."""
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import NoReturn, Self, TypeAlias
@@ -10,10 +11,12 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from stoker import _core
 from stoker._util.exact import exact_array
+from stoker._util.tensors import AnyArray, AnyDtype
 from stoker._util.types import Sample
 from stoker.columns.array import Array, array_in_memory
 from stoker.columns.base import Column, NativeField, NativeFields, array_field
 from stoker.columns.context import ReadContext
+from stoker.columns.parts import BitsPart, FilePart, MemoryPart, Part
 from stoker.columns.sequences import Ragged
 
 TableColumn: TypeAlias = "Numbers | Lists | Strings | Struct | Unreadable"
@@ -43,7 +46,10 @@ class Floats(Numbers):
         values = self._read()
         if not (is_missing := values != values).any():
             return self
-        values[is_missing] = exact_array(value, self.dtype)  # type: ignore[arg-type]
+        try:
+            values[is_missing] = exact_filler(value, self.dtype, ndim=0)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{self!r} cannot hold {value!r:.100}: {error}") from error
         return self.of(array_in_memory(values))
 
 
@@ -73,6 +79,19 @@ class Lists(_WithoutNulls, Ragged):
         # A chunk ends where the next begins.
         return array_in_memory(np.delete(shifted, np.cumsum(counts)[:-1]))
 
+    def normalize(self, mean: ArrayLike, std: ArrayLike) -> "Self | Numbers":  # type: ignore[override]
+        """As for any column. Lists of one length may also have a mean and a std for each place."""
+        if max(np.ndim(mean), np.ndim(std)) < self.values.ndim:
+            return super().normalize(mean, std)
+        lengths = self.lengths
+        if not len(lengths) or lengths.min() != lengths.max() or not lengths[0]:
+            raise ValueError(
+                f"normalize takes a value for each place only if all lists have one length, unlike "
+                f"{self!r}"
+            )
+        parts = [_in_rows_of(int(lengths[0]), part) for part in self.values._parts]
+        return Numbers(parts, self.values._stored, self.values._casts).normalize(mean, std)
+
     def __len__(self) -> int:
         return len(self._chunk_offsets) - len(self._shifts)
 
@@ -82,6 +101,17 @@ class Lists(_WithoutNulls, Ragged):
             values._table_for(context), self._chunk_offsets._table, self._shifts
         )
         return array_field(column, self.dtype, values.ndim, label, context.tensors)
+
+
+def _in_rows_of(length: int, part: Part) -> Part:
+    """A view of a chunk's items, in which each `length` of them are one row."""
+    shape = (part.shape[0] // length, length, *part.shape[1:])
+    if isinstance(part, FilePart):
+        strides = (part.strides[0] * length, *part.strides)
+        return dataclasses.replace(part, shape=shape, strides=strides)
+    if isinstance(part, BitsPart):
+        return dataclasses.replace(part, shape=shape)
+    return MemoryPart(part.array.reshape(shape))
 
 
 class Strings(_WithoutNulls, Column):
@@ -128,6 +158,7 @@ class Struct(Column):
 
     def __getitem__(self, index: int | str) -> Sample:
         if isinstance(index, str):
+            check_names([index], list(self.fields))
             return self.fields[index]
         return {name: field[self._row(index)] for name, field in self.fields.items()}
 
@@ -184,6 +215,19 @@ class Unreadable:
         raise type(self._error)(*self._error.args)
 
     __array__ = __getitem__ = __iter__ = astype = normalize = _split = _refuse
+    dtype = shape = lengths = property(_refuse)
+
+
+def exact_filler(value: Filler, dtype: AnyDtype, ndim: int | None = None) -> AnyArray:
+    """What fills a column of numbers, in its dtype. Only a float may be rounded on the way.
+
+    Raises:
+        TypeError, ValueError: The dtype cannot hold the value, or that has not `ndim` axes.
+    """
+    given = np.asarray(value)
+    if given.dtype.kind not in "biuf" or ndim not in (None, given.ndim):
+        raise TypeError("it holds lists of numbers" if ndim else "it holds numbers")
+    return exact_array(given, dtype)
 
 
 def fill_columns(
@@ -205,5 +249,7 @@ def check_names(wanted: Sequence[Hashable], known: Sequence[Hashable], place: st
     for name in wanted:
         if name not in known:
             raise KeyError(f"{place}there is no column {name!r}, only {known!r:.500}")
+        if wanted.count(name) > 1 and known.count(name) == 1:
+            raise ValueError(f"the column {name!r} is asked for more than once")
         if known.count(name) > 1:
             raise ValueError(f"{place}several columns are named {name!r}: rename or drop them")

@@ -150,6 +150,11 @@ def test_explain_names_what_holds_a_dataset_back(column, change, cause):
     assert cause in check(rows, native=False, collate_fn=list)
 
 
+def test_open_table_says_that_a_dataset_needs_no_opening():
+    with pytest.raises(TypeError, match=r"takes a datasets\.Dataset as it is"):
+        stoker.open_table(table())
+
+
 def test_optimize_false_turns_the_adapter_off():
     plan = stoker.torch.DataLoader(table(), optimize=False).explain()
     assert plan.layout is None and "optimize=False" in str(plan)

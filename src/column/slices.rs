@@ -156,7 +156,7 @@ impl Slices {
                 || table.address(span.start),
                 |rows| rows.as_ptr().wrapping_add(span.start * step_bytes),
             );
-            let lines = (span.len * step_bytes)
+            let lines = (span.len * table.stored_row_bytes())
                 .div_ceil(CACHE_LINE)
                 .min(PREFETCH_LINES);
             (0..lines).for_each(|line| prefetch(start.wrapping_add(line * CACHE_LINE)));
@@ -260,7 +260,8 @@ impl Gather for Slices {
     }
 
     fn prefetch(&self, span: Span) {
-        let (start, bytes) = (self.table.address(span.start), span.len * self.step_bytes());
+        let start = self.table.address(span.start);
+        let bytes = span.len * self.table.stored_row_bytes();
         for offset in (0..bytes.min(MAX_SHORT_ROW)).step_by(CACHE_LINE) {
             prefetch(start.wrapping_add(offset));
         }

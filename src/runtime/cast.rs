@@ -137,7 +137,27 @@ pub fn nearest_bfloat(value: f32) -> f32 {
     if value.is_nan() { f32::NAN } else { rounded }
 }
 
+/// `cast` with AVX2, which widens integers several times as fast.
+#[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code)]
+fn cast_widely<From: Number, To: Number>(from: &[u8], to: &mut [u8]) -> Result<(), f64> {
+    #[target_feature(enable = "avx2")]
+    fn vectorised<From: Number, To: Number>(from: &[u8], to: &mut [u8]) -> Result<(), f64> {
+        cast::<From, To>(from, to)
+    }
+    if is_x86_feature_detected!("avx2") {
+        // SAFETY: the processor has AVX2.
+        return unsafe { vectorised::<From, To>(from, to) };
+    }
+    cast::<From, To>(from, to)
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+use cast as cast_widely;
+
 /// Fails with the first float that `To` cannot hold.
+#[inline(always)]
+#[allow(clippy::inline_always)]
 fn cast<From: Number, To: Number>(from: &[u8], to: &mut [u8]) -> Result<(), f64> {
     let mut items = (from.chunks_exact(size_of::<From::Stored>()))
         .map(|item| From::widen(bytemuck::pod_read_unaligned(item)));
@@ -183,7 +203,12 @@ macro_rules! scalars {
 
             fn caster(self, to: Self) -> Caster {
                 fn toward<From: Number>(to: Scalar) -> Caster {
-                    match to { $(Scalar::$variant => cast::<From, $number>),* }
+                    match to {
+                        // What batches mostly hold. Each further twin would lengthen the build.
+                        Scalar::I64 => cast_widely::<From, i64>,
+                        Scalar::F32 => cast_widely::<From, f32>,
+                        _ => match to { $(Scalar::$variant => cast::<From, $number>),* },
+                    }
                 }
                 match self { $(Self::$variant => toward::<$number>(to)),* }
             }
@@ -287,6 +312,16 @@ impl Conversion {
 
     pub fn is_identity(&self) -> bool {
         self.swaps.is_empty() && self.types.is_empty()
+    }
+
+    /// The two types, if one cast is all that happens. That can read the items where they lie.
+    pub fn only_cast(&self) -> Option<(Scalar, Scalar)> {
+        match self.types[..] {
+            [from, to] if self.swaps.is_empty() && self.normalizations.is_empty() => {
+                Some((from, to))
+            }
+            _ => None,
+        }
     }
 
     /// Fills `out` with the converted items that `load` writes in their stored form. They are

@@ -77,6 +77,11 @@ impl Table {
         &self.row_shape
     }
 
+    /// The size of a row before it is converted.
+    pub fn stored_row_bytes(&self) -> usize {
+        self.shards[0].row_bytes()
+    }
+
     pub fn item_size(&self) -> usize {
         self.conversion.item_size()
     }
@@ -133,11 +138,20 @@ impl Table {
     /// Call it inside `guard`.
     #[inline]
     pub fn copy(&self, span: Span, out: &mut [u8], buffers: &mut CastBuffers) -> Result<()> {
-        if let [only] = &self.shards[..]
-            && self.conversion.is_identity()
-        {
-            only.copy(span.start, span.len, out);
-            return Ok(());
+        let (number, row) = self.find(span.start);
+        let shard = &self.shards[number];
+        if row + span.len <= shard.rows {
+            if self.conversion.is_identity() {
+                shard.copy(row, span.len, out);
+                return Ok(());
+            }
+            if let Some((from, to)) = self.conversion.only_cast()
+                && let Some(rows) = shard.contiguous()
+            {
+                let stored = &rows[row * shard.row_bytes()..][..span.len * shard.row_bytes()];
+                return (from.convert(to, stored, out))
+                    .map_err(|error| self.locate_error(error, span));
+            }
         }
         let converted = self
             .conversion

@@ -429,3 +429,15 @@ def test_only_arrow_data_needs_pyarrow():
     text, error = run_python(code).splitlines()
     assert text == "text"
     assert 'pip install "stoker[arrow]"' in error
+
+
+def test_numbers_and_lists_in_chunks_are_normalized():
+    rows = pa.table({"x": np.array([2, 4], "u1"), "v": [[2.0], [4.0, 8.0]], "s": ["a", "b"]})
+    table = stoker.open_table(pa.concat_tables([rows, rows]))
+    columns = [table[name].normalize(4, 2) for name in "xv"]
+    loader = stoker.DataLoader(stoker.ArrayDataset(*columns), 4, collate_fn=stoker.PadCollate())
+    assert loader.explain().native
+    expected = [np.array([-1, 0] * 2, "f4"), np.array([[-1.0, 0], [0, 2]] * 2)]
+    assert_same(next(iter(loader)), expected)
+    with pytest.raises(TypeError, match="normalize"):
+        table["s"].normalize(0, 1)

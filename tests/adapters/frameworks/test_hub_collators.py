@@ -182,6 +182,26 @@ def test_stokers_columns_bare_sequences_and_workers(made_in_core):
     check(own(made), Seq2Seq(tokenizer()), num_workers=1)
 
 
+class Encoded(data.Dataset):
+    def __init__(self, made):
+        self.labels = made.pop("label")
+        self.encodings = {key: torch.tensor(each) for key, each in made.items()}
+
+    def __len__(self):
+        return len(self.labels)
+
+    def __getitem__(self, index):
+        item = {key: each[index] for key, each in self.encodings.items()}
+        item["label"] = self.labels[index]
+        return item
+
+
+@pytest.mark.parametrize("case", ["default", "padding", "padding, left", "causal, of blocks"])
+def test_a_traced_dataset_is_native_with_them(case):
+    dataset = Encoded(columns("attention_mask", "label", length=5))
+    assert (plan := check(dataset, CASES[case][0]())).native, plan
+
+
 def test_a_model_makes_the_decoders_ids():
     sizes = {"d_model": 4, "d_kv": 2, "d_ff": 4, "num_layers": 1, "num_heads": 1, "vocab_size": 9}
     config = transformers.T5Config(**sizes, decoder_start_token_id=1)

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyInt, PyList};
+use pyo3::types::{PyDict, PyFunction, PyInt, PyList, PyString};
 
 use super::ndarray::integers;
 use crate::runtime::lock;
@@ -16,7 +16,8 @@ struct Watch(Mutex<Vec<Watched>>);
 
 struct Watched {
     container: Py<PyAny>,
-    /// Set if only this key's entry is watched. `items` then has its value, if it had one.
+    /// Set if only this key's entry, or a function's attribute of this name, is watched.
+    /// `items` then has its value, if it had one.
     key: Option<Py<PyAny>>,
     items: Vec<Py<PyAny>>,
 }
@@ -31,6 +32,10 @@ fn all_items<'py>(
     if let Some(key) = key {
         let value = match container.cast::<PyDict>() {
             Ok(dict) => dict.get_item(key).ok().flatten(),
+            Err(_) if container.is_exact_instance_of::<PyFunction>() => {
+                (key.bind(container.py()).cast::<PyString>().ok())
+                    .and_then(|name| container.getattr(name).ok())
+            }
             // A class's namespace. Asking first spares the cost of a KeyError.
             Err(_) => (container.contains(key).is_ok_and(|found| found))
                 .then(|| container.get_item(key).ok())
@@ -119,7 +124,21 @@ fn pick_integers<'py>(
     Some(PyArray1::from_vec(items.py(), values))
 }
 
+/// Whether any function's result differs from the value beside it.
+#[pyfunction]
+fn any_differs(probes: &Bound<'_, PyList>) -> PyResult<bool> {
+    for pair in probes {
+        let (probe, value): (Bound<'_, PyAny>, Bound<'_, PyAny>) = pair.extract()?;
+        let result = probe.call0()?;
+        if !result.is(&value) && result.ne(&value)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Watch>()?;
+    module.add_function(wrap_pyfunction!(any_differs, module)?)?;
     module.add_function(wrap_pyfunction!(pick_integers, module)?)
 }

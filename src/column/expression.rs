@@ -13,6 +13,8 @@ use crate::source::Span;
 
 /// Larger working buffers are not kept.
 const MAX_KEPT_BYTES: usize = 16 << 20;
+/// For smaller samples, a pass over all of them for each operation costs less than the calls.
+const MIN_FUSED_BYTES: usize = 1024;
 
 pub enum Operation {
     /// `scale * index + offset`, as int64.
@@ -95,11 +97,15 @@ impl Expression {
 
     /// Fills `out` with the samples whose indices are the spans' starts.
     fn evaluate(&self, samples: &[Span], out: &mut [u8], past_cache: bool) -> Result<()> {
+        if self.sample_bytes() >= MIN_FUSED_BYTES
+            && let Some(result) = self.evaluate_fused(samples, out)
+        {
+            return result;
+        }
         match &self.operation {
             Operation::Index { scale, offset } => {
                 for (sample, out) in samples.iter().zip(out.as_chunks_mut().0) {
-                    let index = (sample.start as i64).wrapping_mul(*scale);
-                    *out = index.wrapping_add(*offset).to_ne_bytes();
+                    *out = index(*sample, *scale, *offset).to_ne_bytes();
                 }
                 Ok(())
             }
@@ -112,9 +118,7 @@ impl Expression {
                     bytes: out,
                     past_cache,
                 };
-                let mut spans = Vec::with_capacity(samples.len());
-                column.locate(&rows.rows(samples, column.count(), *wraps)?, &mut spans)?;
-                column.read(&spans, slots)
+                column.read(&rows.spans(samples, &**column, *wraps)?, slots)
             }
             Operation::Constant(cycle) => {
                 let (Operand { items, run }, size) = (cycle.operand(), self.scalar.size());
@@ -158,6 +162,60 @@ impl Expression {
         }
     }
 
+    /// Converts each sample as it is read, while the next one is on its way from memory.
+    /// `None` unless this is one read, then at most one cast, then arithmetic with constants.
+    fn evaluate_fused(&self, samples: &[Span], out: &mut [u8]) -> Option<Result<()>> {
+        let mut read = self;
+        while let Operation::Binary(_, first, second) = &read.operation
+            && matches!(second.operation, Operation::Constant(_))
+        {
+            read = first;
+        }
+        if let Operation::Cast(input) = &read.operation {
+            read = input;
+        }
+        let Operation::Read {
+            column,
+            rows,
+            wraps,
+        } = &read.operation
+        else {
+            return None;
+        };
+        let slices = column.as_slices()?;
+        (rows.items == 1 && !std::ptr::eq(read, self)).then(|| {
+            let spans = rows.spans(samples, slices, *wraps)?;
+            with_buffer(read.sample_bytes(), |scratch| {
+                slices.read_through(&spans, out, scratch, &|row, slot| self.convert(row, slot))
+            })
+        })
+    }
+
+    /// One sample of an expression that `evaluate_fused` takes, from what was read for it.
+    fn convert(&self, row: &[u8], out: &mut [u8]) -> Result<()> {
+        match &self.operation {
+            Operation::Cast(input) => input.scalar.convert(self.scalar, row, out),
+            Operation::Binary(arithmetic, first, second) => {
+                let Operation::Constant(cycle) = &second.operation else {
+                    unreachable!("only arithmetic with constants is fused")
+                };
+                let is_from_bytes = matches!(
+                    &first.operation,
+                    Operation::Cast(input) if input.scalar == Scalar::U8
+                );
+                if is_from_bytes && arithmetic.apply_to_bytes(row, cycle.operand(), out) {
+                    return Ok(());
+                }
+                first.convert(row, out)?;
+                arithmetic.apply(out, cycle.operand())
+            }
+            _ => {
+                out.copy_from_slice(row);
+                Ok(())
+            }
+        }
+    }
+
     fn join(&self, inputs: &[Arc<Self>], samples: &[Span], out: &mut [u8]) -> Result<()> {
         let mut start = 0;
         for input in inputs {
@@ -182,23 +240,33 @@ impl Expression {
         })
     }
 
-    /// This expression's values, as rows of a column that has `count`.
-    fn rows(&self, samples: &[Span], count: usize, wraps: bool) -> Result<Vec<usize>> {
+    /// Where the column's samples lie whose rows are this expression's values.
+    fn spans(&self, samples: &[Span], column: &dyn Gather, wraps: bool) -> Result<Vec<Span>> {
+        let count = column.count();
         let wrap = if wraps { count as i64 } else { 0 };
-        let row = |item: &[u8; 8]| match i64::from_ne_bytes(*item) {
-            index @ ..0 => (index + wrap) as usize,
-            index => index as usize,
+        let row = |index: i64| (if index < 0 { index + wrap } else { index }) as usize;
+        let rows: Vec<_> = if let Operation::Index { scale, offset } = self.operation {
+            let indices = samples.iter().map(|&sample| index(sample, scale, offset));
+            indices.map(row).collect()
+        } else {
+            self.with_items(samples, |items| {
+                let indices = items.as_chunks().0.iter().copied().map(i64::from_ne_bytes);
+                Ok(indices.map(row).collect())
+            })?
         };
-        let rows: Vec<_> = self.with_items(samples, |items| {
-            Ok(items.as_chunks().0.iter().map(row).collect())
-        })?;
-        if rows.iter().any(|&row| row >= count) {
+        if rows.iter().max().is_some_and(|&row| row >= count) {
             return Err(Error::Index(format!(
                 "an index is out of range for {count} rows"
             )));
         }
-        Ok(rows)
+        let mut spans = Vec::with_capacity(rows.len());
+        column.locate(&rows, &mut spans)?;
+        Ok(spans)
     }
+}
+
+fn index(sample: Span, scale: i64, offset: i64) -> i64 {
+    ((sample.start as i64).wrapping_mul(scale)).wrapping_add(offset)
 }
 
 fn take<const N: usize>(items: &[u8], per_sample: usize, positions: &[u32], out: &mut [u8]) {

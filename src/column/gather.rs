@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::Slices;
 use crate::error::Result;
 use crate::runtime::Block;
 use crate::source::Span;
@@ -49,6 +50,11 @@ pub trait Gather: Send + Sync {
 
     /// The file that an error about the column should name.
     fn file(&self) -> Option<PathBuf> {
+        None
+    }
+
+    /// The column as runs of a table's rows, if it is that.
+    fn as_slices(&self) -> Option<&Slices> {
         None
     }
 

@@ -97,14 +97,45 @@ impl Slices {
         }
     }
 
-    fn guarded_copy(&self, spans: &[Span], slots: Slots<'_, '_>) -> Result<()> {
+    /// As `read`, but `convert` writes each sample's equal share of `out`. It gets the sample where
+    /// it lies, or else in `scratch`, which has a sample's size. It must own nothing, as for `copy`.
+    pub fn read_through(
+        &self,
+        spans: &[Span],
+        out: &mut [u8],
+        scratch: &mut [u8],
+        convert: &dyn Fn(&[u8], &mut [u8]) -> Result<()>,
+    ) -> Result<()> {
+        let table = &*self.table;
+        let slots = out.chunks_exact_mut((out.len() / spans.len().max(1)).max(1));
+        self.guarded(spans, |buffers| {
+            for (span, slot) in self.prefetching(spans).zip(slots) {
+                if let Some(rows) = table.in_place(span) {
+                    convert(rows, slot)?;
+                } else {
+                    table.copy(span, scratch, buffers)?;
+                    convert(scratch, slot)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Runs `copy`, which reads the spans and only borrows, with read-ahead and the files' checks.
+    fn guarded(
+        &self,
+        spans: &[Span],
+        copy: impl FnOnce(&mut CastBuffers) -> Result<()>,
+    ) -> Result<()> {
         let buffers = &mut CastBuffers::default();
-        let copy = || self.copy(spans, slots, buffers);
         #[allow(unsafe_code)]
         // SAFETY: `copy` only borrows its slots and buffers.
-        unsafe {
-            self.table.guard(spans.iter().copied(), copy)
+        let copy = || unsafe { self.table.guard(spans.iter().copied(), || copy(buffers)) };
+        if !self.table.is_in_files() {
+            return copy();
         }
+        self.read_ahead.around(&self.table, spans, copy)?;
+        self.table.check_unchanged(spans.iter().copied())
     }
 
     /// May be abandoned at any read of the table, so it must own nothing that has a destructor.
@@ -143,20 +174,17 @@ impl Slices {
         Ok(())
     }
 
-    fn copy_each<'a>(
-        &self,
-        spans: &[Span],
-        slots: impl Iterator<Item = &'a mut [u8]>,
-        past_cache: bool,
-        buffers: &mut CastBuffers,
-    ) -> Result<()> {
-        let (table, plain, step_bytes) = (&*self.table, self.table.plain(), self.step_bytes());
-        let prefetch_span = |span: &Span| {
+    /// The spans, each given out once the start of a later one has been asked for.
+    #[inline]
+    fn prefetching(&self, spans: &[Span]) -> impl Iterator<Item = Span> {
+        let (table, plain) = (&*self.table, self.table.plain());
+        let row_bytes = table.stored_row_bytes();
+        let prefetch_span = move |span: &Span| {
             let start = plain.map_or_else(
                 || table.address(span.start),
-                |rows| rows.as_ptr().wrapping_add(span.start * step_bytes),
+                |rows| rows.as_ptr().wrapping_add(span.start * row_bytes),
             );
-            let lines = (span.len * table.stored_row_bytes())
+            let lines = (span.len * row_bytes)
                 .div_ceil(CACHE_LINE)
                 .min(PREFETCH_LINES);
             (0..lines).for_each(|line| prefetch(start.wrapping_add(line * CACHE_LINE)));
@@ -166,8 +194,19 @@ impl Slices {
             .by_ref()
             .take(PREFETCH_DISTANCE)
             .for_each(prefetch_span);
-        for (&span, out) in spans.iter().zip(slots) {
-            upcoming.next().into_iter().for_each(prefetch_span);
+        (spans.iter().copied())
+            .inspect(move |_| upcoming.next().into_iter().for_each(prefetch_span))
+    }
+
+    fn copy_each<'a>(
+        &self,
+        spans: &[Span],
+        slots: impl Iterator<Item = &'a mut [u8]>,
+        past_cache: bool,
+        buffers: &mut CastBuffers,
+    ) -> Result<()> {
+        let (table, plain, step_bytes) = (&*self.table, self.table.plain(), self.step_bytes());
+        for (span, out) in self.prefetching(spans).zip(slots) {
             match plain {
                 Some(rows) => copy_sample(
                     &rows[span.start * step_bytes..][..out.len()],
@@ -268,13 +307,7 @@ impl Gather for Slices {
     }
 
     fn read(&self, spans: &[Span], slots: Slots<'_, '_>) -> Result<()> {
-        if self.table.is_in_files() {
-            let copy = || self.guarded_copy(spans, slots);
-            self.read_ahead.around(&self.table, spans, copy)?;
-            self.table.check_unchanged(spans.iter().copied())?;
-        } else {
-            self.guarded_copy(spans, slots)?;
-        }
+        self.guarded(spans, |buffers| self.copy(spans, slots, buffers))?;
         match &self.slicing {
             Slicing::Ragged(offsets) => offsets.check_unchanged(
                 [Span {
@@ -285,6 +318,10 @@ impl Gather for Slices {
             ),
             _ => Ok(()),
         }
+    }
+
+    fn as_slices(&self) -> Option<&Slices> {
+        Some(self)
     }
 
     fn file(&self) -> Option<PathBuf> {

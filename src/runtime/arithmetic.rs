@@ -175,6 +175,37 @@ impl Arithmetic {
         Err(Error::Value("a result is out of range".into()))
     }
 
+    /// Scales or shifts bytes into floats in one pass, so that the arithmetic is done while the
+    /// processor waits to write. False, with nothing done, for any other arithmetic.
+    pub fn apply_to_bytes(self, bytes: &[u8], other: Operand<'_>, out: &mut [u8]) -> bool {
+        #[inline(always)]
+        fn convert(bytes: &[u8], out: &mut [u8], operation: impl Fn(f32) -> f32) {
+            vectorised(
+                #[inline(always)]
+                move || {
+                    // A local, or each write would have to be taken as a change to the constant.
+                    let operation = operation;
+                    for (&byte, out) in bytes.iter().zip(out.as_chunks_mut().0) {
+                        *out = operation(byte.into()).to_ne_bytes();
+                    }
+                },
+            );
+        }
+
+        let is_plain = self.scalar == Scalar::F32 && !self.is_reflected && !self.is_checked;
+        match (
+            self.operator,
+            other.items.try_into().map(f32::from_ne_bytes),
+        ) {
+            _ if !is_plain => return false,
+            (Operator::Divide, Ok(number)) => convert(bytes, out, move |item| item / number),
+            (Operator::Multiply, Ok(number)) => convert(bytes, out, move |item| item * number),
+            (Operator::Subtract, Ok(number)) => convert(bytes, out, move |item| item - number),
+            _ => return false,
+        }
+        true
+    }
+
     /// Integer arithmetic as Python does it. False if a result does not fit, or a divisor is not
     /// positive.
     fn exactly<T: Pod + Into<i128> + TryFrom<i128>>(

@@ -138,22 +138,12 @@ pub fn nearest_bfloat(value: f32) -> f32 {
 }
 
 /// `cast` with AVX2, which widens integers several times as fast.
-#[cfg(target_arch = "x86_64")]
-#[allow(unsafe_code)]
 fn cast_widely<From: Number, To: Number>(from: &[u8], to: &mut [u8]) -> Result<(), f64> {
-    #[target_feature(enable = "avx2")]
-    fn vectorised<From: Number, To: Number>(from: &[u8], to: &mut [u8]) -> Result<(), f64> {
-        cast::<From, To>(from, to)
-    }
-    if is_x86_feature_detected!("avx2") {
-        // SAFETY: the processor has AVX2.
-        return unsafe { vectorised::<From, To>(from, to) };
-    }
-    cast::<From, To>(from, to)
+    super::simd::vectorised(
+        #[inline(always)]
+        || cast::<From, To>(from, to),
+    )
 }
-
-#[cfg(not(target_arch = "x86_64"))]
-use cast as cast_widely;
 
 /// Fails with the first float that `To` cannot hold.
 #[inline(always)]

@@ -303,6 +303,20 @@ impl Shard {
             .then(|| unsafe { std::slice::from_raw_parts(self.origin, self.rows * self.row_bytes) })
     }
 
+    /// Some rows where they lie, if they are one run of bytes.
+    #[inline]
+    pub(super) fn run_of(&self, row: usize, count: usize) -> Option<&[u8]> {
+        let is_run = self.axes.is_empty()
+            && self.first_bit.is_none()
+            && (count == 1 || self.row_stride == self.run as isize)
+            && row + count <= self.rows
+            && count * self.row_bytes > 0;
+        // SAFETY: the rows exist, and lie one after the other. For edits, see `contiguous`.
+        is_run.then(|| unsafe {
+            std::slice::from_raw_parts(self.address(row), count * self.row_bytes)
+        })
+    }
+
     /// Fills `out` with `count` rows.
     #[inline]
     pub(super) fn copy(&self, row: usize, count: usize, out: &mut [u8]) {
@@ -317,11 +331,8 @@ impl Shard {
             }
             return;
         }
-        if self.axes.is_empty() && (count == 1 || self.row_stride == self.run as isize) {
-            // SAFETY: the rows exist, and lie one after the other.
-            return out.copy_from_slice(unsafe {
-                std::slice::from_raw_parts(self.address(row), out.len())
-            });
+        if let Some(run) = self.run_of(row, count) {
+            return out.copy_from_slice(run);
         }
         for (row, out) in (row..).zip(out.chunks_exact_mut(self.row_bytes)) {
             // SAFETY: the row exists, and `axes` describes it.

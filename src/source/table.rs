@@ -134,6 +134,14 @@ impl Table {
         }
     }
 
+    /// A span's rows where they lie, if they need no conversion and are one run of bytes.
+    /// Read them inside `guard`.
+    #[inline]
+    pub fn in_place(&self, span: Span) -> Option<&[u8]> {
+        let (number, row) = self.find(span.start);
+        (self.shards[number].run_of(row, span.len)).filter(|_| self.conversion.is_identity())
+    }
+
     /// Fills `out` with the converted rows of a span that lies inside the table.
     /// Call it inside `guard`.
     #[inline]
@@ -146,9 +154,8 @@ impl Table {
                 return Ok(());
             }
             if let Some((from, to)) = self.conversion.only_cast()
-                && let Some(rows) = shard.contiguous()
+                && let Some(stored) = shard.run_of(row, span.len)
             {
-                let stored = &rows[row * shard.row_bytes()..][..span.len * shard.row_bytes()];
                 return (from.convert(to, stored, out))
                     .map_err(|error| self.locate_error(error, span));
             }

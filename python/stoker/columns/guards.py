@@ -60,7 +60,7 @@ class Guards:
             self._containers.add(container)
 
     def watch_entry(self, owner: object, key: Hashable) -> None:
-        """Watch which object a dict or a class holds under a key, or that it holds none."""
+        """Watch which object a dict, a class or a function holds under a key, if any."""
         if (id(owner), key) not in self._entries:
             self._entries.add((id(owner), key))
             self._containers.add(_namespace(owner) if issubclass(type(owner), type) else owner, key)
@@ -81,19 +81,11 @@ class Guards:
         elif type(value).__module__.startswith("stoker.") or has_adapter(type(value)):
             self.watch_settings(getattr(value, "__dict__", None))
 
-    # These two run for each batch, and a generator or a further call would double their cost.
-
     def has_tensor_moved(self) -> bool:
-        for probe, value in self.addresses:  # noqa: SIM110
-            if probe() != value:
-                return True
-        return False
+        return _core.any_differs(self.addresses)
 
     def has_any_failed(self) -> bool:
-        for probe, value in self._values:
-            if probe() != value:
-                return True
-        return self._containers.has_changed()
+        return _core.any_differs(self._values) or self._containers.has_changed()
 
 
 def integers_check(source: object, values: Rows) -> RowCheck:

@@ -7,6 +7,7 @@ import math
 import mmap
 import operator
 import os
+import weakref
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -143,6 +144,16 @@ class _Backing(NamedTuple):
     pages: mmap.mmap
 
 
+# One for each of the user's maps, since each new alias would fault all of its pages in again.
+_aliases: "weakref.WeakKeyDictionary[mmap.mmap, _core.Mapping | None]" = weakref.WeakKeyDictionary()
+
+
+def _alias(backing: _Backing) -> _core.Mapping | None:
+    if backing.pages not in _aliases:
+        _aliases[backing.pages] = _core.Mapping.alias(backing.address, backing.size, backing.path)
+    return _aliases[backing.pages]
+
+
 def _address(array: AnyArray) -> int:
     address: int = array.__array_interface__["data"][0]
     return address
@@ -200,17 +211,9 @@ class MemoryPart:
         return not is_shared and (root.flags.writeable or self.array.flags.writeable)
 
     def for_core(self) -> CoreShard:
-        if self._backing is not None:
-            alias = _core.Mapping.alias(
-                self._backing.address, self._backing.size, self._backing.path
-            )
-            if alias is not None:
-                return (
-                    alias,
-                    _address(self.array) - self._backing.address,
-                    self.shape,
-                    self.array.strides,
-                )
+        if self._backing is not None and (alias := _alias(self._backing)) is not None:
+            offset = _address(self.array) - self._backing.address
+            return alias, offset, self.shape, self.array.strides
         return self.array, self._memmap is not None
 
     def view(self, index: BasicIndex) -> "MemoryPart":

@@ -1,8 +1,9 @@
 """The dataset's own arrays and tensors, and constants such as NumPy's scalars and dtypes."""
 
 import functools
+import operator
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -72,7 +73,8 @@ class Stored(Viewable):
         super().__init__(recorder, real)
         self._source, self._is_watched = source, False
         if source is None:
-            recorder.assume.value(functools.partial(_layout, real))
+            for probe in _layout_probes(real):
+                recorder.assume.value(probe)
 
     @property
     def source(self) -> ArraySource:
@@ -176,10 +178,12 @@ def _axis_of(key: list[Sample], position: int, ndim: int) -> int:
     return axes(key[:position])
 
 
-def _layout(array: Sample) -> object:
-    if not is_exact_tensor(array):
-        return array.shape, array.strides, array.dtype
-    return array.data_ptr(), array.shape, array.stride(), array.requires_grad
+def _layout_probes(array: Sample) -> list[Callable[[], object]]:
+    """These run for each batch, so none of them is written in Python."""
+    if is_exact_tensor(array):
+        is_unmoved = functools.partial(array.is_set_to, array.detach())
+        return [array.data_ptr, is_unmoved, functools.partial(getattr, array, "requires_grad")]
+    return [functools.partial(operator.attrgetter("shape", "strides", "dtype"), array)]
 
 
 def _is_shared(array: Sample) -> bool:

@@ -109,7 +109,9 @@ class Function(ByIdentity):
         for types, line in scan.identity_tests:
             test = TraceEnd("it may compare the data with `is`", code.co_filename, line)
             recorder.identity_tests.append((types, test))
-        recorder.assume.value(functools.partial(_definition, function))
+        # Reloading a module in a notebook replaces these in the functions that exist.
+        recorder.assume.entry(function, "__code__")
+        recorder.assume.entry(function, "__defaults__")
         cells = tuple(_copy_cell(recorder, cell) for cell in function.__closure__ or ())
         defaults = tuple(map(recorder.wrap, function.__defaults__ or ()))
         namespace = _copy_globals(recorder, function, scan.global_names)
@@ -123,11 +125,6 @@ class Function(ByIdentity):
         if _bindings(namespace, cells) != before and recorder.objection is None:
             raise TraceEnd("it assigns to a variable outside the function")
         return result
-
-
-def _definition(function: FunctionType) -> tuple[int, int]:
-    """Reloading a module in a notebook replaces these in the functions that exist."""
-    return id(function.__code__), id(function.__defaults__)
 
 
 def _bindings(namespace: dict[str, Operand], cells: tuple[CellType, ...]) -> list[int]:

@@ -186,7 +186,7 @@ impl Expression {
         (rows.items == 1 && !std::ptr::eq(read, self)).then(|| {
             let spans = rows.spans(samples, slices, *wraps)?;
             with_buffer(read.sample_bytes(), |scratch| {
-                slices.read_through(&spans, out, scratch, &|row, slot| self.convert(row, slot))
+                slices.read_through(&spans, out, scratch, |row, slot| self.convert(row, slot))
             })
         })
     }

@@ -104,7 +104,7 @@ impl Slices {
         spans: &[Span],
         out: &mut [u8],
         scratch: &mut [u8],
-        convert: &dyn Fn(&[u8], &mut [u8]) -> Result<()>,
+        convert: impl Fn(&[u8], &mut [u8]) -> Result<()>,
     ) -> Result<()> {
         let table = &*self.table;
         let slots = out.chunks_exact_mut((out.len() / spans.len().max(1)).max(1));

@@ -47,8 +47,17 @@ impl BufferPool {
         // The latest first: it may still be in the processor's cache.
         let fitting = idle
             .iter()
-            .rposition(|memory| (bytes..=bytes.saturating_mul(3)).contains(&memory.len()))?;
-        idle.remove(fitting)
+            .rposition(|memory| (bytes..=bytes.saturating_mul(3)).contains(&memory.len()));
+        if let Some(fitting) = fitting {
+            return idle.remove(fitting);
+        }
+        // Padded batches vary in size. A new buffer takes the place of one that is a little too
+        // small, or those would pile up.
+        let outgrown = (idle.iter()).position(|memory| (bytes / 2..bytes).contains(&memory.len()));
+        let outgrown = outgrown.and_then(|at| idle.remove(at));
+        // Unmapping is slow, so the lock goes first.
+        drop((idle, outgrown));
+        None
     }
 }
 
@@ -129,6 +138,15 @@ mod tests {
         assert_eq!(pool.allocate(MIN_POOLED).unwrap()[0], 0);
         drop(first);
         assert_eq!(pool.allocate(MIN_POOLED).unwrap()[0], 1);
+    }
+
+    #[test]
+    fn outgrown_buffers_are_given_back() {
+        let pool = BufferPool::default();
+        for pages in 4..10 {
+            drop(pool.allocate(pages * HUGE_PAGE).unwrap());
+        }
+        assert_eq!(lock(&pool.idle).len(), 1);
     }
 
     #[test]

@@ -61,8 +61,13 @@ impl Reference {
                 name.unwrap_or_default()
             )
         });
+        let hint = if (self.size.width, self.size.height) == (other.size.height, other.size.width) {
+            ". If an EXIF tag turns the picture, change exif_orientation of its Images"
+        } else {
+            ""
+        };
         Err(Error::Data(format!(
-            "{others}, but {own}. They are transformed together, and so need one size"
+            "{others}, but {own}. They are transformed together, and so need one size{hint}"
         )))
     }
 }

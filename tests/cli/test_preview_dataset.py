@@ -170,3 +170,14 @@ def test_errors_name_the_cause(preview, name, code, cause):
     result, *_ = preview(code, name=name)
     assert (result.code, cause in result.err.splitlines()[-1]) == (2, True), result.err
     assert ('own_scenes.py", line' in result.err) == ("1 / 0" in code)
+
+
+def test_each_view_of_a_record_shows_its_own_mask(preview):
+    code = """
+    views = T.Views(T.RandomHorizontalFlip(1), T.RandomHorizontalFlip(0))
+    make = stoker.ArrayDataset(stoker.Images(pixels), stoker.Masks(mask), transform=views)
+    """
+    result, sheet, _ = preview(code)
+    assert "2 pictures" in result.out
+    assert colour_at(sheet, 30, 20, is_flipped=True) == TINTED
+    assert colour_at(sheet, 30, 20) == GRAY

@@ -16,7 +16,7 @@ from stoker.cli.named_dataset import is_name, open_named, some_samples
 from stoker.cli.output import Exit, counted
 from stoker.cli.overlay import Font, annotated_tile, summary
 from stoker.cli.recipes import PictureDataset, add_recipe, flat_paths, open_pictures, picture_steps
-from stoker.cli.sample_parts import known_roles, parts_of
+from stoker.cli.sample_parts import known_roles, parts_of, records_of
 from stoker.datasets.array_dataset import ArrayDataset
 from stoker.datasets.folder import ImageFolder
 from stoker.datasets.stack import StackDataset
@@ -135,10 +135,12 @@ def _dataset_tiles(arguments: argparse.Namespace, font: Font) -> list[_Tile]:
     roles = known_roles(dataset)
     tiles: list[_Tile] = []
     for row, sample in samples:
-        parts = parts_of(sample, roles)
-        for picture in parts.pictures[: arguments.count - len(tiles)]:
-            caption = f"sample {row}, {picture.width} x {picture.height}", summary(picture, parts)
-            tiles.append(_Tile(annotated_tile(picture, parts, side, font), caption))
+        for record in records_of(sample):
+            parts = parts_of(record, roles)
+            for picture in parts.pictures[: arguments.count - len(tiles)]:
+                title = f"sample {row}, {picture.width} x {picture.height}"
+                tile = annotated_tile(picture, parts, side, font)
+                tiles.append(_Tile(tile, (title, summary(picture, parts))))
     if not tiles:
         raise ValueError(
             f"the samples of {name} have no picture: a PIL image, or an array or tensor of "

@@ -11,7 +11,7 @@ from stoker._util.nested import Path, leaves_of
 from stoker._util.tensors import AnyArray, is_tensor, to_array
 from stoker._util.types import Sample
 from stoker.columns.context import ReadContext
-from stoker.columns.records import is_joint, plan_record, role_of_column
+from stoker.columns.records import is_joint, plan_record, roles_of
 from stoker.datasets.array_dataset import ArrayDataset
 from stoker.transforms.roles import BOX_FORMATS, Role, items_of
 
@@ -48,10 +48,17 @@ def known_roles(dataset: Any) -> dict[Path, Role]:
         dataset = dataset.dataset if "dataset" in inner else dataset.datasets[0]
     if not isinstance(dataset, ArrayDataset):
         return {}
-    roles = {key: role_of_column(column) for key, column in items_of(dataset.columns).items()}
+    roles = roles_of(items_of(dataset.columns))
     if is_joint(dataset.columns, dataset.transform):
-        roles = dict(plan_record(dataset.columns, dataset.transform, ReadContext()).roles)
+        roles = plan_record(dataset.columns, dataset.transform, ReadContext()).roles
     return {(key,): role for key, role in roles.items() if role.kind != "other"}
+
+
+def records_of(sample: Sample) -> list[Sample]:
+    """The views of a record, each of which has its own annotations, or else the sample alone."""
+    if isinstance(sample, list) and all(isinstance(each, dict | tuple) for each in sample):
+        return sample
+    return [sample]
 
 
 def parts_of(sample: Sample, roles: dict[Path, Role]) -> Parts:

@@ -124,7 +124,7 @@ class Masks(Annotation):
         self._check_roots()
         return self._native_field(context), None
 
-    def _member(self, context: ReadContext, role: Role) -> Member:
+    def _member(self, context: ReadContext, role: Role, exif_orientation: bool = False) -> Member:
         source, later = self._source, [dtype.name for dtype in role.dtypes]
         if not isinstance(source, Images):
             arrays = source._native_field(context).column
@@ -133,7 +133,7 @@ class Masks(Annotation):
         is_deep = max(self._stored.itemsize, self.dtype.itemsize) > 1
         mode, stored = ("I;16", "uint16") if is_deep else ("L", "uint8")
         source._watch(context)
-        decoder = make_decoder(mode, class_numbers=True)
+        decoder = make_decoder(mode, exif_orientation, class_numbers=True)
         return source._core_source(context), decoder, [stored, *later], role.fill
 
     def _native_field(self, context: ReadContext) -> NativeField:
@@ -149,7 +149,8 @@ def _mask_source(source: Any) -> tuple[Images | Array | Ragged, Array | None]:
             "open_array"
         )
     if isinstance(source, list | tuple) and source and np.ndim(source[0]) > 0:
-        planes = [np.asarray(plane) for plane in source]
+        # torchvision's masks are 1 x H x W.
+        planes = [each[0] if each.shape[:-2] == (1,) else each for each in map(np.asarray, source)]
         if shapes := [plane.shape for plane in planes if plane.ndim != 2 or not plane.size]:
             raise ValueError(f"a mask is H x W, not {shapes[0]}")
         widths = as_array_column(np.array([plane.shape[1] for plane in planes], np.int64))
@@ -179,12 +180,31 @@ def _depth(files: Images) -> AnyDtype:
     return np.dtype(np.uint8)
 
 
+def first_size(column: Images | Masks) -> tuple[int, int] | None:
+    """The height and width with which the first sample is stored, if it can be read."""
+    source = column._source if isinstance(column, Masks) else column
+    stored = source.source if isinstance(source, Images) else source
+    if isinstance(stored, Array):
+        return stored.shape[1], stored.shape[2]
+    with contextlib.suppress(OSError, IndexError, Warning):
+        if not isinstance(source, Images):
+            height, width = column[0].shape
+            return height, width
+        with open_picture(_file(stored, 0)) as image:
+            return image.height, image.width
+    return None
+
+
 class _Coordinates(Annotation):
     """The base of columns whose samples are rows of x and y."""
 
     def __init__(self, source: Any, width: int, name: str) -> None:
-        if isinstance(source, list | tuple):
+        # A DataFrame's column of lists has the dtype object.
+        if isinstance(source, list | tuple) or getattr(source, "dtype", None) == np.dtype(object):
             source = Ragged.from_sequences(source)
+            if source.values.ndim == 1 and len(source) and (source.lengths == width).all():
+                # Each sample is a single box or point.
+                source = source.values._read().reshape(-1, width)
         rows = source if isinstance(source, Ragged) else as_array_column(source)
         if isinstance(rows, Ragged) and rows.values.shape == (0,):
             # No sample has any, so nothing has told the width.
@@ -232,7 +252,7 @@ class Boxes(_Coordinates):
 
     Raises:
         TypeError: The dtype is not float32, float64 or a signed integer.
-        ValueError: The shape is wrong, or `format` is unknown.
+        ValueError: The shape is wrong, or `format` is unknown or not what the boxes state.
 
     Example:
         >>> pictures = stoker.Images(np.zeros((1, 8, 10, 3), np.uint8))
@@ -248,6 +268,10 @@ class Boxes(_Coordinates):
         # torchvision's BoundingBoxFormat will do too.
         self.format = str(getattr(format, "value", format)).upper()
         one_of(BOX_FORMATS, "format", self.format)
+        for boxes in ragged if isinstance(ragged, list | tuple) else ():
+            stated = getattr(getattr(boxes, "format", None), "value", self.format)
+            if stated != self.format:
+                raise ValueError(f"the boxes say that they are {stated}: pass format={stated!r}")
 
     @property
     def _role(self) -> Role:

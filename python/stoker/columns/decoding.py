@@ -46,6 +46,8 @@ def pillow_decode(file: PictureFile, mode: str, exif_orientation: bool) -> Image
 def _pillow_classes(file: PictureFile, mode: str, exif_orientation: bool) -> Image.Image:
     """The core's fallback for a mask: the file's own numbers, in a picture of `mode`."""
     with open_picture(file) as image:
+        if exif_orientation:
+            ImageOps.exif_transpose(image, in_place=True)
         stored, numbers = image.mode, np.asarray(image)
     if stored not in ("1", "L", "P", *DEEP_GRAY_MODES):
         raise OSError(

@@ -1,5 +1,6 @@
 """Plans a record whose transform moves its pictures and annotations together, from one draw."""
 
+import itertools
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
@@ -7,7 +8,8 @@ from typing import cast
 from stoker import _core
 from stoker._util.patching import patched_method
 from stoker._util.types import Sample, SampleFunction
-from stoker.columns.annotations import Annotation, Boxes, KeyPoints, Masks, Member
+from stoker._util.warn import warn
+from stoker.columns.annotations import Annotation, Boxes, KeyPoints, Masks, Member, first_size
 from stoker.columns.array import Array
 from stoker.columns.base import Column, NativeField, PythonStep, array_field
 from stoker.columns.context import ReadContext
@@ -18,7 +20,7 @@ from stoker.transforms.base import Step, is_stokers
 from stoker.transforms.containers import Lambda
 from stoker.transforms.lowering import Lowered, lower_steps
 from stoker.transforms.operations import seed_if
-from stoker.transforms.recognition import flatten, is_all_stokers, nested
+from stoker.transforms.recognition import flatten, is_all_stokers, moving_steps, nested
 from stoker.transforms.record_calls import RecordRest
 from stoker.transforms.record_lowering import RecordDescriber, package_of, record_library
 from stoker.transforms.roles import Role, Roles, items_of, keys_of, list_rule, packed
@@ -71,11 +73,12 @@ def is_joint(record: Sequence[Column] | Columns, transform: Step | None) -> bool
     Without annotations, that takes a recipe that starts with one of stoker's own steps. Any other
     gets the samples as they are, and makes its own draws.
     """
-    columns = record.values() if isinstance(record, Mapping) else record
-    kinds = {role_of_column(column).kind for column in columns}
+    columns: Columns = items_of(record)
+    roles = roles_of(columns)
+    kinds = {role.kind for role in roles.values()}
     if transform is None:
         # The sizes are still to be compared.
-        return kinds >= {"picture", "mask"} and _why_apart(items_of(record)) is None
+        return kinds >= {"picture", "mask"} and _why_apart(columns, roles) is None
     if kinds - {"picture", "other"}:
         return True
     if "picture" not in kinds:
@@ -95,11 +98,9 @@ def plan_record(
     `row` is given if only that sample will be read.
     """
     columns: Columns = items_of(record)
-    roles, is_dict = (
-        {key: role_of_column(column) for key, column in columns.items()},
-        isinstance(record, Mapping),
-    )
+    roles, is_dict = roles_of(columns), isinstance(record, Mapping)
     if row is None:
+        _warn_of_arrays_left_behind(columns, roles, transform)
         context.guards.watch_items(record)
         context.guards.watch_settings(transform)
     for column in columns.values():
@@ -109,7 +110,7 @@ def plan_record(
     library = record_library(transform)
     tensors = context.tensors or library is not None
     steps = list(flatten([] if transform is None else [transform]))
-    if cause := _why_apart(columns):
+    if cause := _why_apart(columns, roles):
         rest = RecordRest(tuple(steps), roles, library, tensors)
         return JointPlan(
             columns, is_dict, roles, PythonStep(rest, f"the record's transform {cause}")
@@ -156,6 +157,9 @@ def _joint_fields(
     keys = [key for key, role in roles.items() if role.kind != "other" or key in describer.labels]
     members: list[Member] = []
     ndims, dtypes = {}, {}
+    is_upright = any(
+        isinstance(each, Images) and each.exif_orientation for each in columns.values()
+    )
     for key in keys:
         source, role = columns[key], describer.roles[key]
         if isinstance(source, Images):
@@ -163,7 +167,7 @@ def _joint_fields(
             decoder = make_decoder(source.mode, source.exif_orientation)
             members.append((source._core_source(context), decoder, lowered[source.mode].pipeline))
         elif isinstance(source, Masks):
-            members.append(source._member(context, role))
+            members.append(source._member(context, role, is_upright))
             ndims[key], dtypes[key] = 2, role.dtypes[-1]
         else:
             rows = source._native_field(context)
@@ -187,18 +191,50 @@ def _joint_fields(
     return fields
 
 
-def role_of_column(column: Column) -> Role:
+def roles_of(columns: Columns) -> Roles:
+    """What each column is to the record's transform."""
+    roles = {key: _role_of(column) for key, column in columns.items()}
+    if any(role.is_annotation for role in roles.values()) and not keys_of(roles, "picture"):
+        # Scans and satellite pictures are floats or have many bands, which Images cannot hold.
+        for key, column in columns.items():
+            shape = column.shape[1:] if isinstance(column, Array) else ()
+            if len(shape) == 3 and min(shape[1:]) > 4:
+                roles[key] = Role("picture", is_planar=True)
+    return roles
+
+
+def _role_of(column: Column) -> Role:
     if isinstance(column, Annotation):
         return column._role
     if isinstance(column, Images):
-        return Role("picture")
+        steps = nested(flatten([] if column.transform is None else [column.transform]))
+        return Role("picture", is_planar=any(is_stokers(step) and step._converts for step in steps))
     has_rows = isinstance(column, Ragged) or (isinstance(column, Array) and column.ndim > 1)
     # A subclass of the user's may make its samples in its own way.
     return Role("other", has_rows=has_rows and package_of(type(column)) == "stoker")
 
 
-def _why_apart(columns: Columns) -> str | None:
+def _warn_of_arrays_left_behind(columns: Columns, roles: Roles, transform: Step | None) -> None:
+    """Warns of a plain array that has the size of the pictures, such as masks or depth maps."""
+    arrays = [columns[key] for key in keys_of(roles, "other")]
+    grids = [array for array in arrays if isinstance(array, Array) and array.ndim > 2]
+    sized = [column for column in columns.values() if isinstance(column, Images | Masks)]
+    if not (grids and sized and (step := next(moving_steps(transform), None))):
+        return
+    if (size := first_size(sized[0])) is None:
+        return
+    if grid := next((each for each in grids if size in itertools.pairwise(each.shape[1:])), None):
+        warn(
+            f"{grid!r} has the size of {sized[0]!r}, but will not follow {step}. To move it too, "
+            "give it to Masks as N x H x W, or to Images. In a record without Images, an array of "
+            "N x C x H x W counts as pictures"
+        )
+
+
+def _why_apart(columns: Columns, roles: Roles) -> str | None:
     """Why each column has to be read by itself, and the transform left to Python, if so."""
+    if any(isinstance(columns[key], Array) for key in keys_of(roles, "picture")):
+        return "has pictures in a plain array"
     moved = [column for column in columns.values() if isinstance(column, Images | Annotation)]
     if not any(isinstance(column, Images | Masks) for column in moved):
         return "has no picture or mask to take a size from"

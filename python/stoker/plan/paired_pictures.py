@@ -7,7 +7,7 @@ from collections.abc import Hashable
 
 from stoker import _core
 from stoker._util.warn import warn
-from stoker.columns.annotations import Annotation
+from stoker.columns.annotations import Annotation, Masks
 from stoker.columns.archive_index import MemberList
 from stoker.columns.images import Images, Pictures
 from stoker.columns.sequences import Ragged
@@ -17,11 +17,10 @@ from stoker.datasets.vision import Transform
 from stoker.plan.tree import Node, PythonField, leaves, native_fields
 from stoker.transforms.lowering import lower
 from stoker.transforms.mixer import Mixer
-from stoker.transforms.recognition import flatten
+from stoker.transforms.recognition import flatten, moving_steps
 
 # Of a step that runs in Python, only the name tells that it draws.
 _RANDOM_NAME = re.compile("Rand|Aug|Jitter|Elastic")
-_MOVING_NAME = re.compile("Crop|Flip|Rotation|Affine|Perspective|Zoom|Scale|Size|Elastic")
 # A mask's copy of a step differs from the photo's in these arguments.
 _RESAMPLING = re.compile(r"(interpolation|antialias|fill)=[^,)]*")
 
@@ -38,7 +37,7 @@ def refuse_mixing_annotations(tree: Node, mixer: Mixer) -> None:
 
 def warn_of_separate_draws(tree: Node) -> None:
     """Warns if two fields of one dataset apply the same random step to different pictures, or if
-    one moves a picture at random and leaves its annotations behind.
+    one moves a picture and leaves its annotations behind.
 
     Two random views of the same pictures are what contrastive learning asks for, and pass.
     """
@@ -48,17 +47,18 @@ def warn_of_separate_draws(tree: Node) -> None:
     pictures = [
         field for field in fields if isinstance(field, Images | DatasetFolder | PackedFolder)
     ]
-    annotation = next((field for field in fields if isinstance(field, Annotation)), None)
-    if len(pictures) + (annotation is not None) < 2:
+    annotations = [field for field in fields if isinstance(field, Annotation)]
+    if len(pictures) + bool(annotations) < 2:
         return
-    steps = [_random_steps(getattr(field, "transform", None)) for field in pictures]
-    moving = [name for each in steps for name in each.values() if _MOVING_NAME.search(name)]
-    if annotation is not None and moving:
-        warn(
-            f"a column of pictures has the random step {moving[0]}, which {annotation!r} will not "
-            "follow. To transform them together, give the recipe to ArrayDataset as its transform"
-        )
-        return
+    transforms = [getattr(field, "transform", None) for field in pictures]
+    for annotation, transform in itertools.product(annotations, transforms):
+        if name := _step_not_followed(transform, annotation):
+            warn(
+                f"a column of pictures has the step {name}, which {annotation!r} will not follow. "
+                "To transform them together, give the recipe to ArrayDataset as its transform"
+            )
+            return
+    steps = list(map(_random_steps, transforms))
     for one, other in itertools.combinations(range(len(pictures)), 2):
         shared = [name for key, name in steps[one].items() if key in steps[other]]
         if shared and _source_key(pictures[one]) != _source_key(pictures[other]):
@@ -68,6 +68,15 @@ def warn_of_separate_draws(tree: Node) -> None:
                 "them together, pass ArrayDataset a transform that gets both"
             )
             return
+
+
+def _step_not_followed(transform: Transform, annotation: Annotation) -> str | None:
+    for step in flatten([] if transform is None else [transform]):
+        name = next(moving_steps(step), None)
+        # A model is often scored on resized pictures against masks of the full size.
+        if name and (not isinstance(annotation, Masks) or _random_steps(step)):
+            return name
+    return None
 
 
 def _random_steps(transform: Transform) -> dict[str, str]:

@@ -12,10 +12,13 @@ from stoker import _core
 from stoker._util.checks import integer_at_least
 from stoker._util.tensors import AnyDtype
 from stoker._util.types import Batch, SampleFunction
+from stoker.columns.annotations import Annotation
+from stoker.columns.base import NativeField
 from stoker.datasets.base import is_iterable
 from stoker.diagnostics.comparison import Comparison, begins_with, compare_epochs
 from stoker.diagnostics.differences import fingerprint
 from stoker.diagnostics.trials import copy_samplers, deep_copy, state_restored
+from stoker.plan.plan import Plan
 from stoker.plan.tree import native_fields
 from stoker.samplers import generator as generators
 from stoker.torch.loader import DataLoader
@@ -77,23 +80,37 @@ def _cause(loader: TorchLoader, options: dict[str, object], expected: list[bytes
     exact = options | {"augmentation": "torch"}
     if exact != options and begins_with(functools.partial(_epoch, loader, exact), expected):
         return f'{_OWN_STREAM}. With augmentation="torch" this batch equals torch\'s'
-    clone = _empty_loader(exact)
-    vars(clone).update(torch_attributes(loader))
-    if (transform := clone.explain().batch_transform) and transform.mixer:
+    plan = _plan_with(loader, exact)
+    if plan.batch_transform and plan.batch_transform.mixer:
         return f"{_OWN_STREAM}, and so do the MixUp and CutMix of stoker"
+    if _draws_natively(native_fields(plan.tree)):
+        return (
+            f'{_OWN_STREAM}. augmentation="torch" changes that for the transforms of '
+            "torchvision, but not for those of stoker"
+        )
+    fields = native_fields(_plan_with(loader, options | {"augmentation": "stoker"}).tree)
+    if any(isinstance(field.origin, Annotation) for field in fields) and _draws_natively(fields):
+        return f"{_OWN_STREAM}, as does dataset[i] of an annotated record in torch's loader"
+    return None
+
+
+def _plan_with(loader: TorchLoader, options: dict[str, object]) -> Plan:
+    clone = _empty_loader(options)
+    vars(clone).update(torch_attributes(loader))
+    return clone.explain()
+
+
+def _draws_natively(fields: list[NativeField]) -> bool:
+    dtypes: dict[_core.Column, dict[int, AnyDtype]] = {}
+    for field in fields:
+        dtypes.setdefault(field.column, {})[field.number] = field.dtype
     # The first sample may be a bad one.
     with contextlib.suppress(OSError, ValueError, IndexError):
-        dtypes: dict[_core.Column, dict[int, AnyDtype]] = {}
-        for field in native_fields(clone.explain().tree):
-            dtypes.setdefault(field.column, {})[field.number] = field.dtype
         for column, own in dtypes.items():
             samples = (column.sample_fields(0, [*own.values()], seed) for seed in range(16))
             if len(set(map(fingerprint, samples))) > 1:
-                return (
-                    f'{_OWN_STREAM}. augmentation="torch" changes that for the transforms of '
-                    "torchvision, but not for those of stoker"
-                )
-    return None
+                return True
+    return False
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ from stoker.samplers import generator
 from stoker.transforms import recognition
 from stoker.transforms.base import Step, Transform, is_stokers
 from stoker.transforms.containers import RandomChoice
-from stoker.transforms.descriptions import Described, Input, NotNativeError
+from stoker.transforms.descriptions import Description, NotNativeError
 from stoker.transforms.mixer import Choice, Mixer
 
 #: By top-level package, what gives stoker's equal of a library's MixUp, CutMix or RandomChoice.
@@ -69,7 +69,7 @@ class _Mixing(Transform):
             getter if callable(getter) else None,
         )
 
-    def _describe(self, given: Input) -> Described:
+    def _steps(self) -> list[Description]:
         raise NotNativeError("mixes whole batches, and belongs in batch_transform")
 
 

@@ -1,5 +1,6 @@
 """Tells which steps of a recipe are known, by their exact type, and describes those."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,11 @@ from stoker._util.registry import Table
 from stoker.transforms.base import Step, Transform, is_stokers
 from stoker.transforms.descriptions import Described, Input, NotNativeError
 from stoker.transforms.forms import Form
+
+# Of a step that runs in Python, only the name tells that it moves pixels.
+_MOVING_NAME = re.compile(
+    "Crop|Flip|Rotation|Affine|Perspective|Zoom|Scale|[Ss]ize|Pad|Elastic|Aug"
+)
 
 
 @dataclass(frozen=True)
@@ -126,6 +132,15 @@ def nested(steps: Iterable[Step]) -> Iterator[Step]:
         inner = getattr(step, "transforms", None) if isinstance(step, Transform) else None
         if isinstance(inner, list | tuple):
             yield from nested(inner)
+
+
+def moving_steps(step: object) -> Iterator[str]:
+    """The names of the steps in a recipe that seem to move pixels, and not only change them."""
+    if isinstance(inner := getattr(step, "transforms", None), list | tuple):
+        for member in inner:
+            yield from moving_steps(member)
+    elif _MOVING_NAME.search(type(step).__name__):
+        yield type(step).__name__
 
 
 def article_and_name(step: object) -> str:

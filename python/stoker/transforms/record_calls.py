@@ -25,7 +25,16 @@ from stoker.transforms.record_lowering import (
     RecordLibrary,
     package_of,
 )
-from stoker.transforms.roles import Role, Roles, items_of, keys_of, list_rule, packed
+from stoker.transforms.roles import (
+    Role,
+    Roles,
+    items_of,
+    keys_of,
+    list_rule,
+    looks_interleaved,
+    packed,
+)
+from stoker.transforms.views import Views
 
 Fields = dict[Hashable, Sample]
 
@@ -42,7 +51,7 @@ class RecordRest:
     tensors: bool
 
     def __call__(self, sample: Sample) -> Sample:
-        call = _Call(dict(self.roles), self.library, isinstance(sample, Mapping))
+        call = _Call(dict(self.roles), self.library, self.tensors, isinstance(sample, Mapping))
         token = RECORD_CALL.set(call.run)
         try:
             with yielding_tensors() if self.tensors else contextlib.nullcontext():
@@ -77,6 +86,7 @@ class _Call:
 
     roles: dict[Hashable, Role]
     library: RecordLibrary | None
+    tensors: bool
     is_dict: bool
 
     def run(self, step: Step, sample: Sample) -> Sample:
@@ -84,8 +94,7 @@ class _Call:
         if (library or is_stokers(step)) and hasattr(step, "transforms"):
             # A container decides what runs, and its members come back here.
             container = copy.copy(step)
-            members = [functools.partial(self.run, member) for member in step.transforms]
-            vars(container)["transforms"] = members
+            vars(container)["transforms"] = [self._bound(step, each) for each in step.transforms]
             return container.forward(sample) if is_stokers(container) else container(sample)
         if type(step) is Lambda:
             return step.forward(sample)
@@ -98,6 +107,12 @@ class _Call:
                 self.roles[key] = self.library.role_of(fields.get(key), role)
         return result
 
+    def _bound(self, container: Step, member: Step) -> Step:
+        if isinstance(container, Views):
+            # What one view does to the roles, such as a new format of boxes, is its own affair.
+            return RecordRest((member,), self.roles, self.library, self.tensors)
+        return functools.partial(self.run, member)
+
     def wrapped(self, sample: Sample) -> Sample:
         """The sample in the library's types, unless Python code has rebuilt it in its own way."""
         if self.library is None or not self._has_roles(sample):
@@ -108,7 +123,8 @@ class _Call:
         for key, value in fields.items():
             role = self.roles.get(key, Role("other"))
             # The first plain tensor is taken for the picture, so only later ones need a type.
-            if role.kind != "picture" or is_after_tensor:
+            # Arrays of H x W x C are left for ToImage.
+            if role.kind != "picture" or (is_after_tensor if is_tensor(value) else role.is_planar):
                 fields[key] = self.library.wrap(value, role, size)
             is_after_tensor |= not role.is_annotation and is_tensor(fields[key])
         return packed(fields, self.is_dict)
@@ -134,17 +150,20 @@ class _Call:
             raise TypeError(
                 f"stoker's {step._kind} knows pictures and annotations by their places in the "
                 f"record, {wanted}, but an earlier step has given it {sample!r:.100}. Rearrange "
-                "the sample in the last step"
+                "the sample in the last step, and make Views the last step too"
             )
         fields = items_of(sample)
         pictures = keys_of(self.roles, "picture")
         if step._converts or isinstance(step, _OnValues):
             for key in pictures:
                 # ToImage would take an array that is CHW already for HWC.
-                if not (type(step) is ToImage and isinstance(fields[key], np.ndarray)):
+                if not (type(step) is ToImage and _is_planar_array(fields[key])):
                     fields[key] = step(fields[key])
             return fields
         steps, labels = self._describe(step, sample)
+        if not isinstance(step, SanitizeBoundingBoxes):
+            for key in pictures:
+                _check_not_interleaved(step, fields[key])
         shape, seed = self._shape(fields), seed_if(_core.is_random(steps))
         for key in keys_of(self.roles, "picture", "mask"):
             if (size := _shape_of(fields[key])[1:]) != shape[1:]:
@@ -219,8 +238,26 @@ class _Call:
 def _shape_of(picture: Sample) -> tuple[int, int, int]:
     if isinstance(picture, Image.Image):
         return len(picture.getbands()), picture.height, picture.width
+    if isinstance(picture, np.ndarray) and looks_interleaved(picture.shape):
+        picture = picture.transpose(2, 0, 1)
     channels, height, width = (1, *picture.shape)[-3:]
     return channels, height, width
+
+
+def _is_planar_array(picture: Sample) -> bool:
+    return (
+        isinstance(picture, np.ndarray)
+        and picture.ndim == 3
+        and not looks_interleaved(picture.shape)
+    )
+
+
+def _check_not_interleaved(step: Transform, picture: Sample) -> None:
+    if isinstance(picture, np.ndarray) and looks_interleaved(picture.shape):
+        raise ValueError(
+            f"{step._kind} takes CHW arrays, but shape {picture.shape} looks like HWC: "
+            "put ToImage or ToTensor first"
+        )
 
 
 def _as_array(value: Sample) -> AnyArray:

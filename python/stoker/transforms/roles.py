@@ -1,6 +1,6 @@
 """What each field of a record is to a transform: a picture, a mask, boxes, points or other data."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -25,6 +25,8 @@ class Role(NamedTuple):
     #: Of boxes, the format, and torchvision's name for how they are kept inside the picture.
     format: str = "XYXY"
     clamping: str | None = "soft"
+    #: Of a picture, whether an array in its place is C x H x W, and so stands for a tensor.
+    is_planar: bool = False
 
     @property
     def is_annotation(self) -> bool:
@@ -35,6 +37,11 @@ class Role(NamedTuple):
 Roles: TypeAlias = Mapping[Hashable, Role]
 #: For the core: a list's number, what it holds, its precision, and whether it is clamped.
 ListRule: TypeAlias = tuple[int, str, str, bool]
+
+
+def looks_interleaved(shape: Sequence[int]) -> bool:
+    """Whether a picture of this shape is H x W x C, as `np.asarray` of a PIL image is."""
+    return len(shape) == 3 and shape[2] in (1, 3, 4) and shape[0] > 4
 
 
 def keys_of(roles: Roles, *kinds: str) -> list[Hashable]:

@@ -4,8 +4,10 @@ import io
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
+from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 import stoker
@@ -109,10 +111,37 @@ def test_boxes_as_lists_arrays_and_none_at_all():
         (np.array([[1.0, 2, 4, 6]]), [6, 2, 9, 6]),
         (np.array([[[1.0, 2, 4, 6]]]), [[6, 2, 9, 6]]),
         ([[(1, 2, 4, 6)]], [[6, 2, 9, 6]]),
+        ([(1, 2, 4, 6)], [6, 2, 9, 6]),
+        (pd.Series([[(1, 2, 4, 6)]], index=[7]), [[6, 2, 9, 6]]),
     ]:
         boxes = pickle.loads(pickle.dumps(stoker.Boxes(source)))
         for recipe in (flip, T.Compose([tuple, flip])):
             assert stoker.ArrayDataset(pictures, boxes, transform=recipe)[0][1].tolist() == expected
+
+
+def test_torchvisions_boxes_and_masks_as_sources():
+    boxes = [tv_tensors.BoundingBoxes([[1, 2, 4, 6]], format="XYWH", canvas_size=(9, 9))]
+    with pytest.raises(ValueError, match="pass format='XYWH'"):
+        stoker.Boxes(boxes)
+    assert stoker.Boxes(boxes, format="XYWH")[0].tolist() == [[1, 2, 4, 6]]
+    assert_same(stoker.Masks([tv_tensors.Mask(palette(8))])[0], np.asarray(palette(8)))
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "tif"])
+@pytest.mark.parametrize("orientation", [3, 6])
+def test_a_mask_turns_upright_with_its_picture(tmp_path, orientation, suffix):
+    exif, gray = Image.Exif(), Image.fromarray(NUMBERS.astype(np.uint8))
+    exif[0x0112] = orientation
+    paths = [saved(tmp_path / f"tagged.{suffix}", gray, exif=exif)]
+    pictures = stoker.Images(paths, mode="L", exif_orientation=True)
+    picture, mask = stoker.ArrayDataset(pictures, stoker.Masks(paths))[0]
+    assert_same(mask, np.array(picture))
+
+
+def test_a_mask_that_lies_on_its_side_points_to_exif():
+    columns = stoker.Images(np.zeros((1, 3, 4), np.uint8)), stoker.Masks(np.zeros((1, 4, 3)))
+    with pytest.raises(OSError, match="exif_orientation"):
+        stoker.ArrayDataset(*columns)[0]
 
 
 def test_encoded_masks_beside_encoded_pictures():

@@ -216,7 +216,9 @@ def test_augmenting_a_picture_apart_from_its_mask_warns(scenes):
         iter(stoker.DataLoader(stoker.ArrayDataset(pictures, stoker.Masks(scenes.masks))))
 
 
-def test_compare_knows_that_a_record_draws_from_its_own_stream(scenes):
-    dataset = stoker.Subset(scenes.dataset(augmenting(T)), [0, 2, 3])
-    result = stoker.torch.compare(padded(dataset, stoker.torch.DataLoader), batches=1)
+@pytest.mark.parametrize(("module", "draws"), [(T, "stoker"), (v2, "stoker"), (v2, "torch")])
+def test_compare_knows_that_a_record_draws_from_its_own_stream(scenes, module, draws):
+    dataset = stoker.Subset(scenes.dataset(augmenting(module)), [0, 2, 3])
+    loader = padded(dataset, stoker.torch.DataLoader, augmentation=draws)
+    result = stoker.torch.compare(loader, batches=1)
     assert not result.equal and "by design" in str(result)

@@ -20,6 +20,7 @@ from stoker.transforms.descriptions import (
     NotNativeError,
     per_channel,
 )
+from stoker.transforms.recognition import moving_steps
 from stoker.transforms.record_lowering import RECORD_LIBRARIES, RecordDescriber, RecordLibrary
 from stoker.transforms.roles import BOX_FORMATS, Role, Roles, holds, items_of, keys_of
 
@@ -164,12 +165,22 @@ def _call(step: Theirs, sample: Sample, roles: Roles) -> Sample:
     if name == "Lambda" or not hasattr(step, "transform"):
         return step(sample)
     fields, ours = items_of(sample), copy.copy(step)
+    has_array = any(isinstance(fields.get(key), np.ndarray) for key in keys_of(roles, "picture"))
+    if has_array and any(moving_steps(step)):
+        raise TypeError(
+            f"v2's {name} passes over NumPy arrays, so it would move the annotations and not the "
+            "picture: put ToImage first"
+        )
+    # Beside a picture that is an array, v2 would take the first plain tensor for the picture.
+    spared = keys_of(roles, "other") if has_array and not name.startswith("Sanitize") else []
     fills = {id(fields.get(key)): roles[key].fill for key in masks}
     # For a mask that Python code has moved to another place in the sample.
     shared_fill = min(fills.values()) if len(set(fills.values())) == 1 else 0
     named_fill = _mask_fill(step, roles)
 
     def transform(value: Sample, params: dict[str, Sample]) -> Sample:
+        if any(value is fields.get(key) for key in spared):
+            return value
         is_mask, apply = isinstance(value, tv_tensors.Mask), type(step).transform
         # v2 would convert annotations too, and take the rows of a mask for those of boxes.
         if (name == "ConvertImageDtype" and type(value).__name__ in _CLASS_NAMES.values()) or (

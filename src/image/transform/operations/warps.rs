@@ -69,7 +69,9 @@ impl Operation for Rotate {
     }
 
     fn motion(&self, input: Size) -> Result<Option<Motion>> {
-        Ok(Some(self.warp(input)?.motion(self.expand)))
+        // About another point than the middle, v2's boxes and points would leave their pixels.
+        let expands = self.expand && self.center.is_none();
+        Ok(Some(self.warp(input)?.motion(expands)))
     }
 
     fn apply(&self, canvas: &mut Canvas) -> Result<()> {

@@ -1,6 +1,7 @@
 """What the traced datasets of one plan share, and what they ask of whoever runs it."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -28,7 +29,7 @@ class TraceContext:
     is_used: bool = False
     # The types of index for which the traces hold. None for all that hold an integer.
     index_types: frozenset[type] | None = None
-    # Why only worker processes can keep the loop's edits out of an epoch, if so.
+    # Why threads could give other batches than torch's worker processes, if so.
     why_processes: str | None = None
     # For each field of strings, the function that gives a row's.
     texts: list[Callable[[int], Sample]] = field(default_factory=list)
@@ -37,3 +38,9 @@ class TraceContext:
     holders: dict[int, object] = field(default_factory=dict)
     reserved: set[int] = field(default_factory=set)
     copies: dict[int, Sample] = field(default_factory=dict)
+    copied_lists: dict[int, Sequence[Sample]] = field(default_factory=dict)
+
+    @functools.cached_property
+    def has_mixed_list(self) -> bool:
+        """The code for an item such as None may draw at random. Asked only if there are workers."""
+        return any(len({*map(type, items)}) > 1 for items in self.copied_lists.values())

@@ -65,7 +65,11 @@ class Plan:
     @property
     def why_processes(self) -> str | None:
         """Why a traced dataset's workers have to be processes, if so."""
-        return None if self.traces is None else self.traces.why_processes
+        if (traces := self.traces) is None:
+            return None
+        if traces.why_processes is None and traces.has_mixed_list:
+            return "it reads a list whose items differ in type"
+        return traces.why_processes
 
     def __str__(self) -> str:
         plural = self.workers != 1

@@ -48,7 +48,7 @@ def make_plan(settings: Settings) -> Plan:
     if workers and plan.why_processes is not None:
         if mode == "native":
             raise ValueError(
-                f"worker_mode='native' cannot keep the loop's edits out of an epoch, since "
+                f"worker_mode='native' could give other batches than torch's workers, since "
                 f"{plan.why_processes}. Use worker_mode='auto' or num_workers=0"
             )
         mode = "process" if mode == "auto" else mode

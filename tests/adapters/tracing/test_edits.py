@@ -43,6 +43,7 @@ EDITS = [
     "d.mean += 1",
     "d.options['scale'] += 1",
     "d.transform = np.sort",
+    "d.__dict__ = vars(d) | {'x': d.x + 1}",
     "d.labels.reverse()",
     "d.names.reverse()",
     "d.frame['a'] = d.frame['a'] + 1",
@@ -121,6 +122,14 @@ def test_a_mapped_file_is_never_copied(tmp_path, mode, workers):
 
     plan, *_ = check(mapped, num_workers=1)
     assert (plan.worker_mode, plan.context.copied_bytes) == (workers, 0)
+
+
+def test_a_frame_on_a_mapped_file_is_not_copied(tmp_path):
+    np.save(tmp_path / "x.npy", numbers(COUNT, 3))
+    frame = pd.DataFrame(np.load(tmp_path / "x.npy", mmap_mode="r"), copy=False)
+    body = "return self.frame.iloc[i, 1]"
+    plan, *_ = check(lambda: dataset_of(body, frame=frame), num_workers=1)
+    assert (plan.worker_mode, plan.context.copied_bytes) == ("process", 0)
 
 
 def test_a_setting_in_shared_memory_is_left_to_python():

@@ -79,6 +79,45 @@ def test_the_effect_is_torchs_and_the_line_is_named(body, capsys):
     assert f">:{line}, where" in plan.reasons[0] and "# here" in plan.reasons[0]
 
 
+class Double(torch.nn.Module):
+    def forward(self, row):
+        return row * 2
+
+
+def test_a_modules_hook_runs_for_each_sample_from_when_it_is_added():
+    def hook(dataset):
+        dataset.step.register_forward_hook(lambda *_: dataset.log.append(1))
+
+    def with_module():
+        body = "return self.step(self.x[i])"
+        return dataset_of(body, x=numbers(COUNT), step=Double(), log=[])
+
+    _, ours, theirs = check(with_module, step=hook)
+    assert ours.log == theirs.log != []
+
+
+@pytest.mark.parametrize("name", ["log1p", "sort"])
+def test_numpys_functions_are_named(name):
+    plan = stoker.torch.DataLoader(make(f"x = np.{name}(x)")).explain()
+    assert f"where it calls {name}:" in plan.reasons[0]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "x = self.some[i]; return random.random() if x is None else x",
+        "x = self.x[i : i + 2]; return x if len(x) == 2 else np.random.rand(2)",
+        "x = self.x[i : i + 2]; return x if x.shape[0] == 2 else np.random.rand(2)",
+        "try:\n return int(self.x[i])\nexcept ValueError:\n return random.randrange(99)",
+    ],
+)
+def test_a_rare_samples_own_branch_draws_as_in_torch(body, workers):
+    x = np.where(np.arange(200) == 151, np.nan, 1.0)
+    some = [1.5] * 151 + [None] + [1.5] * 48
+    check(lambda: dataset_of(body, 200, x=x, some=some), batch_size=50, num_workers=workers)
+
+
 def test_a_closures_counter_counts_each_call_once():
     calls = 0
 

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ ROWS = [
     *("{a}[i]", "{a}[i, 1]", "{a}[i, 1, 2]", "{a}[i, :, 1:]", "{a}[i : i + 3]", "{a}[-i - 1]"),
     *("{a}[2 * i + 1 : 2 * i + 5 : 2, 0]", "{a}[self.order[i]]", "{a}[i // 3][0]", "{a}[:, 1][i]"),
     *("{a}[self.ints[i]]", "{a}[self.order[i] : self.order[i] + 2]", "{a}[3 * i : 3 * i + 4]"),
+    *("{a}[i // 2, i % 2]", "{a}[self.order[i]][i % 2, i % 2 : i % 2 + 2]", "{a}[[i, 2 * i], 1]"),
     *("self.ints[i]", "self.floats[i]", "i", "np.array(self.lists[i])"),
 ]
 CONSTANTS = ["2", "255", "-3", "0.1", "1e-3", "255.0", "True", "np.float32(0.3)", "np.float64(0.7)"]
@@ -33,12 +35,19 @@ STEPS = [
     *("x = x[None]", "x = x[..., -1]", "x = x[1:]", "x = x.squeeze()", "x = x.swapaxes(0, 1)"),
     *("x = np.stack([x, x])", "x = torch.cat([x, x * 0.5])", "x = torch.tensor([x, {c}])"),
     *("x = np.array([x, {c}])", "x = x.div({c})", "x = x.sub_({c})", "x = np.multiply(x, {c})"),
+    *("x = ~(x > {c})", "x = (x > 0) & (x < {c})", "x = (x > 9) | (x < 0)", "x = x + x"),
 ]
 EFFECTS = [
     *("self.calls += 1", "self.log.append(i)", "x = x + random.random()", "x[0] = 1"),
     *("x = x * np.random.rand()", "x = x if i % 5 else x * 0", "{a}[i] *= {a}[0]"),
     "x = x * 0 if {a}[i, 0, 0] > 9 else x",
 ]
+
+# Why a program without one of the effects may stay in Python. The manual lists each.
+LIMITS = re.compile(
+    "changes the dataset's own array|changes the data|operator '(floordiv|mod)' to b?float"
+    "|b?float16|other than that library's arrays|empty array|out of range|cannot hold"
+)
 
 
 def attributes():
@@ -78,7 +87,7 @@ def generate(seed):
 
 
 def test_batches_errors_and_effects_equal_torchs():
-    pure = traced = 0
+    pure = traced = limited = 0
     for seed in range(PROGRAMS):
         body, is_impure = generate(seed)
         try:
@@ -91,5 +100,7 @@ def test_batches_errors_and_effects_equal_torchs():
             error.add_note(f"Program {seed}:\n{body}")
             raise
         pure, traced = pure + (not is_impure), traced + plan.native
-    # The rest do what a trace leaves to Python, such as `//` on floats.
-    assert traced > 0.6 * pure
+        limited += not (is_impure or plan.native) and bool(
+            LIMITS.search(plan.reasons[0].split(": `")[0])
+        )
+    assert traced > 0.6 * pure and traced > 0.85 * (pure - limited)

@@ -23,6 +23,12 @@ class Split(enum.Enum):
     TEST = 2
 
 
+class Config(dict):
+    def __init__(self, **settings):
+        super().__init__(settings)
+        vars(self).update(settings)
+
+
 def attributes():
     frame = pd.DataFrame(numbers(COUNT, 3), columns=list("abc"))
     return {
@@ -50,6 +56,9 @@ def attributes():
         "settings": types.SimpleNamespace(length=7, scale=0.1),
         "split": Split.TRAIN,
         "train": Split.TRAIN,
+        "kept": range(9, 1, -2),
+        "visits": [[i, 7 * i, -1] for i in range(COUNT)],
+        "config": Config(scale=2),
         "transform": None,
         "double": lambda row: row * 2,
         "inner": data.TensorDataset(torch.arange(COUNT), torch.ones(COUNT, 2)),
@@ -71,7 +80,7 @@ return torch.FloatTensor(self.x[i]), torch.LongTensor([self.y[i]]), torch.Tensor
 return torch.tensor(self.x[i], dtype=torch.float), torch.tensor(self.floats[i])
 return torch.as_tensor(self.y[i]).long(), np.float32(self.floats[i])
 return float(self.y[i]), int(self.x[i, 0]), self.t[i].type(torch.int32)
-return self.t[i].half(), self.t[i].to(torch.bfloat16), self.t[i].numpy()
+return -self.t[i].half(), self.t[i].to(torch.bfloat16), self.t[i].numpy()
 return self.t[i].clone().detach().view(-1), self.t[i].T, self.t[i].unsqueeze(0), self.t[i].flip(1)
 return torch.from_numpy(self.pictures[i]).permute(2, 0, 1).float().div(255).sub(0.5)
 return (self.pictures[i].astype(np.float32) / 255.0 - self.mean).transpose(2, 0, 1)
@@ -103,6 +112,17 @@ return self.x[i] if self.split == self.train and hasattr(self, "y") else None
 assert 0 <= i < len(self), "out of range"; return self.x[i + math.ceil(-0.5)]
 x, y = self.inner[i]; return x, y, i
 return (self.t[i] - self.std.mean()) / torch.tensor(0.3)
+row, at = divmod(i, 3); return self.x[row, at : at + 3], self.x[row][at], self.t[row][at % 2, 1:]
+return self.pictures[self.ints[i], i % 3 : i % 3 + 2, i % 4 : i % 4 + 2, [2, 0]]
+return self.series[np.arange(i, i + 4), 1:], self.t[:, :, [i % 3, 0]], self.x[[i]]
+return self.series[self.visits[i]], self.t[torch.arange(i // 2, i // 2 + 2)]
+return self.x[self.kept[i // 3]], self.kept[i // 3] * self.config.scale
+return self.x.__getitem__(i), self.ints.__len__(), self.t[i].data, self.y[i].reshape(1)
+return torch.tensor([101] + self.nested[i][:3] + [] + [i]), self.nested[i][1:] + self.nested[i]
+x, t = self.x[i], self.t[i]; return ~(x > 0), (x > 0) & (x < 9), (t > 9) | (t < 0), (x > 0) + True
+return np.multiply(self.y[i], 0.5), np.subtract(1, self.x[i]), torch.ones(2, 2).tril()
+return {name: self.frame[name].iloc[i] for name in self.frame}, len(self.frame.index)
+return self.frame.iloc[i, 1:].astype("float32").values
 """.strip().splitlines()
 
 
@@ -194,6 +214,35 @@ def test_classes_and_wrappers(make, workers):
     assert plan.worker_mode == "native"
 
 
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize(
+    "view", ["a", "a[::-1, ::-2]", "a.T", "a[1:, 3:, 1]", "np.broadcast_to(a[0, 0], a.shape)"]
+)
+def test_two_axes_of_any_layout(view, workers):
+    array = eval(view, {"a": numbers(5, 12, 5), "np": np})
+    body = "row, at = self.starts[i]; return self.x[row][at : at + 2].copy()"
+    starts = np.array([divmod(i % 12, 3) for i in range(200)])
+    # Counted from the end, and then beyond each axis.
+    starts[[31, 71, 151]] = (-1, -3), (1, 40), (5, 0)
+    check(lambda: dataset_of(body, 200, x=array, starts=starts), num_workers=workers)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("pixels", ["uint8", "float32"])
+def test_torchvisions_conversions_of_arrays_are_followed(pixels, workers):
+    steps = pytest.importorskip("torchvision.transforms")
+
+    def make():
+        recipe = steps.Compose([steps.ToTensor(), steps.Normalize([0.5, 0.4, 0.3], [0.2] * 3)])
+        pictures = numbers(COUNT, 4, 5, 3, dtype=pixels)
+        return dataset_of("return self.recipe(self.x[i])", x=pictures, recipe=recipe)
+
+    def step(dataset):
+        dataset.recipe.transforms[1].mean[0] += 0.1
+
+    check(make, step=step, epochs=2, num_workers=workers)
+
+
 def test_a_tokenizers_result_is_followed():
     encodings = pytest.importorskip("transformers").BatchEncoding(
         {"input_ids": numbers(COUNT, 40, dtype="int64").tolist()}
@@ -216,12 +265,25 @@ def test_the_error_is_the_users_own():
     assert caught.value.__context__ is None
 
 
-@pytest.mark.parametrize("kind", [np.int32, np.int64, torch.tensor])
-@pytest.mark.parametrize("body", ["return i", "return torch.tensor(i / 7)", "return self.x[i + 1]"])
+@pytest.mark.parametrize(
+    "kind", [np.int32, np.int64, torch.tensor, lambda i: torch.tensor(i).int()]
+)
+@pytest.mark.parametrize(
+    "body",
+    ["return i", "return torch.tensor(i / 7)", "return self.x[i + 1]", "return torch.as_tensor(i)"],
+)
 def test_the_type_of_the_index_is_kept(kind, body):
     indices = [kind(i) for i in range(8)]
     check(lambda: dataset_of(body, x=numbers(20)), sampler=indices)
     check(lambda: data.Subset(dataset_of(body, x=numbers(20)), indices), native=None)
+
+
+@pytest.mark.parametrize("body", ["i += 1; return self.x[i]", "return self.frame.a.iloc[i]"])
+def test_a_tensor_is_not_taken_for_an_integer_where_they_differ(body):
+    def make():
+        return data.Subset(dataset_of(body, 8, **attributes()), torch.arange(8))
+
+    check(make, native=False, epochs=2)
 
 
 @pytest.mark.parametrize(

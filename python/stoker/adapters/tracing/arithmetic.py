@@ -3,11 +3,12 @@
 import numpy as np
 
 from stoker._util.types import Sample
-from stoker.adapters.tracing.expressions import Binary, Bounds, Cast, Index, Node
+from stoker.adapters.tracing.expressions import Binary, Bounds, Cast, Index, Node, joined
 from stoker.adapters.tracing.numbers import (
     FLOATS,
     LIMITS,
     NUMPY_SCALARS,
+    PYTHON_DTYPES,
     dtype_of,
     find_dtype,
     is_array,
@@ -33,10 +34,11 @@ from stoker.adapters.tracing.values import (
     is_python_number,
     node_of,
     pin_index_type,
-    wide_index_types,
 )
 
 OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod")
+# On booleans, as operators on 0 and 1 whose result is then converted back.
+_LOGICAL = {"and": "mul", "mul": "mul", "or": "add", "add": "add", "xor": "ne"}
 _MIRRORED = {"gt": "lt", "ge": "le"}
 # Before version 2, the dtype of a result depends on the values of its scalars.
 _PROMOTES_BY_VALUE = np.lib.NumpyVersion(np.__version__) < "2.0.0"
@@ -44,15 +46,23 @@ _PROMOTES_BY_VALUE = np.lib.NumpyVersion(np.__version__) < "2.0.0"
 
 def operate(data: Data, name: str, operands: Arguments) -> Operand:
     """The operator `name` on operands of which one is `data`."""
-    if name == "neg" and data.expression.dtype in ("float32", "float64"):
-        unused = broadcast(constant(0, data.expression.dtype), 0, data.real)
-        return data.derived(-data.real, Binary(name, data.expression, unused))
+    if name == "neg" and (dtype := data.expression.dtype) in FLOATS:
+        wide = "float64" if dtype == "float64" else "float32"
+        unused = broadcast(constant(0, wide), 0, data.real)
+        negated = Binary(name, data.node(wide, False), unused)
+        return data.derived(-data.real, negated if dtype == wide else Cast(negated, dtype))
     if name == "neg" and data.expression.dtype in LIMITS:
         name, operands = "sub", (0, *operands)
-    if name not in (*OPERATORS, *COMPARISONS):
+    if name == "invert" and data.expression.dtype == "bool" and not is_python_number(data.real):
+        name, operands = "xor", (*operands, True)
+    if name == "divmod" and type(data.real) in (int, np.int64):
+        return operate(data, "floordiv", operands), operate(data, "mod", operands)
+    if name not in (*OPERATORS, *COMPARISONS, *_LOGICAL):
         raise TraceEnd(f"it applies the operator {name!r} to {data.describe()}")
     left, right = example(operands)
     result = operator_named(name)(left, right)
+    if name == "add" and type(left) is type(right) is list:
+        return _concatenate(data, operands, result)
     is_list_operation = list in (type(left), type(right)) and not is_array(result)
     if is_list_operation or find_dtype(result) is None or right is None or type(right) is str:
         raise TraceEnd(f"it applies the operator {name!r} to something other than numbers")
@@ -70,7 +80,7 @@ def operate(data: Data, name: str, operands: Arguments) -> Operand:
     )
     if is_index_arithmetic and all(type(each) in (int, np.int64) for each in (left, right)):
         value.follows_index = True
-        pin_index_type(operands, *wide_index_types())
+        pin_index_type(operands, np.int64)
     else:
         pin_index_type(operands)
     return StandIn(value)
@@ -100,10 +110,21 @@ def operate_in_place(data: Data, name: str, operands: Arguments) -> Operand:
     return operands[0]
 
 
+def _concatenate(data: Data, lists: Arguments, result: list[Sample]) -> Operand:
+    if len({*map(type, result)}) > 1 or type(result[0]) not in PYTHON_DTYPES:
+        raise TraceEnd("it joins lists of something other than one type of number")
+    pin_index_type(lists)
+    parts = [node_of(each, dtype_of(result), True) for each in lists if example(each)]
+    return data.derived(result, joined(parts))
+
+
 def _computed(data: Data, name: str, operands: Arguments, result: Sample) -> Node:
     dtype, (left, right) = dtype_of(result), example(operands)
     is_scalar = not is_array(result)
-    if dtype == "bool" or (dtype in FLOATS and name in ("floordiv", "mod")):
+    if dtype == "bool" and name in _LOGICAL:
+        bits = (Cast(_operand(each, dtype, result), "uint8") for each in operands)
+        return Cast(Binary(_LOGICAL[name], next(bits), next(bits)), dtype)
+    if name not in OPERATORS or (dtype not in LIMITS and name in ("floordiv", "mod")):
         raise TraceEnd(f"it applies the operator {name!r} to {dtype} values")
     uses_torch = is_exact_tensor(left) or is_exact_tensor(right)
     if dtype in ("float16", "bfloat16") and uses_torch:

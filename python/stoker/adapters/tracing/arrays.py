@@ -1,6 +1,7 @@
 """The dataset's own arrays and tensors, and constants such as NumPy's scalars and dtypes."""
 
 import functools
+import math
 import operator
 import sys
 from collections.abc import Callable, Iterator
@@ -9,10 +10,18 @@ from dataclasses import replace
 import numpy as np
 
 from stoker._util.types import Sample
-from stoker.adapters.tracing.expressions import Block, Node, Read, all_positions, rearranged
+from stoker.adapters.tracing.expressions import (
+    Block,
+    Node,
+    Positions,
+    Read,
+    all_positions,
+    rearranged,
+)
 from stoker.adapters.tracing.library import Value, Viewable, array_attribute
 from stoker.adapters.tracing.numbers import (
     NUMPY_SCALARS,
+    Shape,
     as_numpy,
     dtype_of,
     find_dtype,
@@ -32,7 +41,7 @@ from stoker.adapters.tracing.symbols import (
     is_traced,
     method,
 )
-from stoker.adapters.tracing.values import Operation, Rows, as_positions, count_of, rows_of
+from stoker.adapters.tracing.values import Operation, Rows, as_positions, rows_of
 from stoker.columns.parts import MemoryPart
 
 # The contents of a constant are compared at each batch.
@@ -56,8 +65,15 @@ class Fixed(Symbol):
 
     def item(self, key: Operand) -> Operand:
         if type(self.real) is range and is_traced(key):
-            self.refuse("looks the index up in")
+            return self._range_item(key)
         return self.recorder.wrap(self.real[concrete(key)])
+
+    def _range_item(self, key: Operand) -> Operand:
+        rows = rows_of(key)
+        if rows.length is not None or not rows.stays_within(len(self.real)):
+            self.refuse("looks the index up in")
+        position: Operand = StandIn(Value(self.recorder, int(example(key)), rows.start))
+        return self.real.start + self.real.step * position
 
     def length(self) -> int:
         return len(self.real)
@@ -124,43 +140,59 @@ class Stored(Viewable):
         if not is_traced(key):
             key = concrete(key)
             return self.apply(lambda array: array[key])
-        source, items = self.source, key if type(key) is tuple else (key,)
+        items = key if type(key) is tuple else (key,)
         traced = [at for at, item in enumerate(items) if is_traced(item)]
-        if len(traced) > 1:
-            raise TraceEnd("it indexes more than one axis by the index")
-        rows, real_key = (
-            rows_of(items[traced[0]], allows_vector=len(items) == 1),
-            list(example(items)),
-        )
-        result = self.real[example(key)]
-        axis = _axis_of(real_key, traced[0], self.real.ndim)
-        node = read_block(self.recorder, source, shape_of(self.real), axis, rows)
-        if len(items) > 1 or rows.step != 1:
-            shape = [*self.real.shape]
-            shape[axis], real_key[traced[0]] = (
-                rows.length or 1,
-                rows.placeholder(real_key[traced[0]]),
-            )
-            moved = in_form_of(self.real, all_positions(tuple(shape)))[tuple(real_key)]
+        picks = {at: rows_of(items[at], allows_vector=len(traced) == 1) for at in traced}
+        real_key, result = list(example(items)), self.real[example(key)]
+        axes = {at: _axis_of(real_key, at, self.real.ndim) for at in traced}
+        by_axis = {axes[at]: rows for at, rows in picks.items()}
+        node = read_block(self.recorder, self.source, shape_of(self.real), by_axis)
+        if len(items) > 1 or picks[0].step != 1:
+            for at, rows in picks.items():
+                real_key[at] = rows.placeholder(real_key[at])
+            block = _positions_in_block(shape_of(self.real), by_axis)
+            moved = in_form_of(self.real, block)[tuple(real_key)]
             node = rearranged(node, as_positions(moved, result))
         value = Value(self.recorder, result, node)
         value.is_stored = True
+        if all(map(_is_integer, items)):
+            value.index_further = lambda more: self._index_further(items, more)
         return StandIn(value)
+
+    def _index_further(self, first: Arguments, key: Operand) -> Operand:
+        """`x[a][b]` is `x[a, b]`, unless `b` has an array in it."""
+        items = key if type(key) is tuple else (key,)
+        if not all(type(item) is slice or _is_integer(item) for item in items):
+            raise TraceEnd("it indexes a sample by its data")
+        return self.item((*first, *items))
+
+
+def _is_integer(item: Operand) -> bool:
+    real = example(item)
+    return find_dtype(real) in ("int32", "int64") and not shape_of(real)
 
 
 def read_block(
-    recorder: Recorder,
-    source: ArraySource,
-    shape: tuple[int, ...],
-    axis: int,
-    rows: Rows,
+    recorder: Recorder, source: ArraySource, shape: Shape, picks: dict[int, Rows]
 ) -> Node:
-    """All items of an array of this shape that lie in some rows along one axis."""
-    block = Block(source, rows.start, axis, rows.length or 1, rows.wraps and rows.length is None)
-    node = Read(block, rows.start.size * count_of(shape, axis, block.length))
-    if not rows.stays_within(shape[axis]):
-        recorder.checks.append(node)
+    """All items of an array of this shape that lie in the rows picked along some of its axes."""
+    block = Block(source, tuple(rows.span(axis) for axis, rows in picks.items()))
+    node = Read(block, block.spans[0].start.size * math.prod(block.shape_in(shape)))
+    if not all(rows.stays_within(shape[axis]) for axis, rows in picks.items()):
+        recorder.has_open_slice |= any(rows.length for rows in picks.values())
+        # One item is enough to tell whether the rows exist.
+        recorder.checks.append(node.take(all_positions((1,))))
     return node
+
+
+def _positions_in_block(shape: Shape, picks: dict[int, Rows]) -> Positions:
+    """Where `read_block` puts each item, as an array with the source's axes."""
+    lengths = [picks[at].length or 1 if at in picks else size for at, size in enumerate(shape)]
+    axis, rows = next(iter(picks.items()))
+    # A vector of integers reads one block for each.
+    blocks = np.moveaxis(all_positions((rows.start.size, *lengths)), 0, axis)
+    lengths[axis] *= rows.start.size
+    return blocks.reshape(lengths)
 
 
 def _axis_of(key: list[Sample], position: int, ndim: int) -> int:

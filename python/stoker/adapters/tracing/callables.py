@@ -16,7 +16,7 @@ import numpy as np
 from stoker._util.types import Sample
 from stoker.adapters.tracing.containers import Built, Text, is_named_tuple
 from stoker.adapters.tracing.library import Value, call_library, library_name
-from stoker.adapters.tracing.numbers import PYTHON_DTYPES, is_array
+from stoker.adapters.tracing.numbers import PYTHON_DTYPES, is_array, is_exact_tensor
 from stoker.adapters.tracing.objects import (
     MISSING,
     Object,
@@ -32,6 +32,7 @@ from stoker.adapters.tracing.symbols import (
     Keywords,
     StandIn,
     concrete,
+    example,
     is_traced,
     symbol_of,
 )
@@ -121,6 +122,11 @@ def _classes(operand: Operand) -> tuple[type, ...]:
 
 
 def _isinstance(recorder: Recorder, operand: Operand, classes: Operand) -> bool:
+    symbol, tested = symbol_of(operand), symbol_of(classes)
+    is_tensor = isinstance(symbol, Value) and is_exact_tensor(symbol.real)
+    if is_tensor and isinstance(tested, Routine) and library_name(tested.real):
+        # `torch.ByteTensor` and its kin go by the dtype.
+        return isinstance(example(operand), tested.real)
     return _is_of(recorder, operand, _classes(classes))
 
 
@@ -220,9 +226,29 @@ _REPLACEMENTS: dict[int, Callable[..., Operand]] = {
 }
 
 
+# They ask for torch's state, which a trace either watches or, like TorchScript's, can ignore.
+_QUERIES = (
+    ("torch", "get_default_dtype"),
+    ("torch._C", "_get_tracing_state"),
+    ("torch._C", "_is_tracing"),
+    ("torch._jit_internal", "is_scripting"),
+    ("torch.jit._trace", "is_tracing"),
+)
+
+
+def _is_named(function: Sample, module: str, name: str) -> bool:
+    """Whether a loaded module has the function under this name, and it is the library's own."""
+    found = getattr(sys.modules.get(module), "__dict__", {}).get(name, MISSING)
+    return function is found and str(function.__module__).startswith("torch")
+
+
 def find_replacement(function: Sample) -> Callable[..., Operand] | None:
     """The tracer's own version of a function that would see through a stand-in, or be misled."""
-    torch = vars(sys.modules["torch"]) if "torch" in sys.modules else {}
-    if function is torch.get("is_tensor") and getattr(function, "__globals__", None) is torch:
+    if _is_named(function, "torch", "is_tensor"):
         return _is_tensor
+    if any(_is_named(function, *query) for query in _QUERIES):
+        return lambda recorder: recorder.wrap(function())
+    # It counts a function once in a process, which the real calls after the trace see to.
+    if _is_named(function, "torchvision.utils", "_log_api_usage_once"):
+        return lambda recorder, caller: None
     return _REPLACEMENTS.get(id(function))

@@ -5,7 +5,16 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 import numpy as np
 
 from stoker._util.types import Sample
-from stoker.adapters.tracing.expressions import Binary, Block, Cast, Constant, Node, Read, joined
+from stoker.adapters.tracing.expressions import (
+    Binary,
+    Block,
+    Cast,
+    Constant,
+    Node,
+    Read,
+    Span,
+    joined,
+)
 from stoker.adapters.tracing.library import Value
 from stoker.adapters.tracing.numbers import (
     PYTHON_DTYPES,
@@ -84,6 +93,8 @@ class Collection(Symbol):
         }
         if self.is_dict and name in readers and not hasattr(kind, "default_factory"):
             return method(recorder, readers[name])
+        if name == "copy" and kind is list:
+            return method(recorder, self.values)
         if name == "index" and not self.is_traced:
             return method(recorder, lambda item: self.concrete().index(concrete(item)))
         return self.refuse(f"uses .{name} of")
@@ -163,6 +174,7 @@ class Container(Collection):
             return _field(self, rows.start, (), found)
         if type(found) is not list or not _is_uniform(found) or type(found[0]) is list:
             self.refuse("takes a slice of something other than numbers from")
+        self.recorder.has_open_slice |= not rows.stays_within(len(self.real))
         offsets = np.arange(0, rows.length, rows.step)
         starts = Binary("add", broadcast(rows.start, 0, offsets), Constant(offsets), True)
         return StandIn(Value(self.recorder, found, self.read(starts, (), found[0], wraps=False)))
@@ -181,7 +193,7 @@ class Container(Collection):
             kind, dtype = _LEAVES[np.dtype(dtype).kind]
         traits = path, shape_of(first), kind, type(leaf), dtype
         source = self._sources.setdefault(traits, ListSource(self.real, *traits))
-        node = Read(Block(source, rows, 0, 1, wraps), rows.size * size_of(first))
+        node = Read(Block(source, (Span(rows, 0, 1, wraps),)), rows.size * size_of(first))
         self.recorder.checks.append(node)
         return node
 

@@ -9,6 +9,7 @@ import numpy as np
 from stoker._util.types import Sample
 from stoker.adapters.tracing.numbers import is_exact_tensor, is_pandas
 from stoker.columns.context import ReadContext
+from stoker.columns.parts import MemoryPart
 from stoker.columns.trace_context import TraceContext
 
 # A longer container holds data, and no further holders.
@@ -44,7 +45,10 @@ def can_copy(holder: Sample, context: ReadContext) -> bool:
     """Whether `copy_holders` can copy an object cheaply, and without running its code."""
     kind = type(holder)
     if is_pandas(kind):
-        return reserve(holder, sum(block.values.nbytes for block in holder._mgr.blocks), context)
+        arrays = [block.values for block in holder._mgr.blocks]
+        if any(isinstance(each, np.ndarray) and MemoryPart(each).is_mapped for each in arrays):
+            return False
+        return reserve(holder, sum(each.nbytes for each in arrays), context)
     if _is_data(holder) or issubclass(kind, enum.Enum) or kind is SimpleNamespace:
         return True
     return getattr(kind.__new__, "__self__", None) is object and not hasattr(kind, "__del__")

@@ -8,7 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,16 +38,26 @@ class Source(Protocol):
     def dtype(self) -> str: ...
 
 
-@dataclass(frozen=True, eq=False)
-class Block:
-    """The part of a source that one indexing takes: `length` rows from `start` along `axis`."""
+class Span(NamedTuple):
+    """`length` rows from `start` along one axis."""
 
-    source: Source
     start: "Node"
     axis: int
     length: int
     # Whether a negative start counts from the end.
     wraps: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """The part of a source that one indexing takes. It has the whole of each axis with no span."""
+
+    source: Source
+    spans: tuple[Span, ...]
+
+    def shape_in(self, whole: Shape) -> Shape:
+        lengths = {span.axis: span.length for span in self.spans}
+        return tuple(lengths.get(axis, length) for axis, length in enumerate(whole))
 
 
 class Node:
@@ -135,7 +145,7 @@ class Read(Node):
     """A block's items at `positions`, or all of them in C order."""
 
     def __init__(self, block: Block, size: int, positions: Positions | None = None) -> None:
-        super().__init__(block.source.dtype, size, block.start)
+        super().__init__(block.source.dtype, size, *(span.start for span in block.spans))
         self.block, self.positions = block, positions
 
     def take(self, positions: Positions) -> Node:
@@ -148,8 +158,8 @@ class Read(Node):
 
     def terms(self) -> Counter[Hashable]:
         block, position = self.block, 0 if self.positions is None else self.positions.item()
-        start = frozenset(block.start.terms().items())
-        return Counter({(block.source, start, block.axis, block.length, position): 1})
+        spans = tuple((frozenset(start.terms().items()), *rest) for start, *rest in block.spans)
+        return Counter({(block.source, spans, position): 1})
 
 
 class Cast(Node):

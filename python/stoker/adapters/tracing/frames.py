@@ -28,7 +28,7 @@ from stoker.adapters.tracing.symbols import (
     is_traced,
     method,
 )
-from stoker.adapters.tracing.values import Operation, Rows, rows_of
+from stoker.adapters.tracing.values import Operation, Rows, pin_index_type, rows_of
 
 _ALL = slice(None)
 
@@ -109,11 +109,15 @@ class Frame(Viewable):
         return self.real
 
     def length(self) -> int:
-        self._selection  # noqa: B018 (this sets the guard)
+        # Selecting also sets the guard.
+        self.recorder.measures_data |= self._selection.rows is not None
         return len(self.real)
 
     def iterate(self) -> Iterator[Operand]:
-        if self._selection.has_rows:
+        selection = self._selection
+        if is_pandas(type(self.real)) and self.real.ndim == 2:
+            return _Labels(self.recorder, self.real.columns).iterate()
+        if selection.has_rows:
             self.refuse("goes through")
         return iter([self._select("iloc", at) for at in range(self.length())])
 
@@ -125,6 +129,7 @@ class Frame(Viewable):
     def attribute(self, name: str) -> Operand:
         real, recorder, selection = self.real, self.recorder, self._selection
         if name in ("ndim", "shape"):
+            recorder.measures_data |= self.is_traced
             return recorder.wrap(getattr(real, name))
         if name in ("astype", "copy", "to_numpy", "tolist"):
             function, own = getattr(type(real), name), StandIn(self)
@@ -142,6 +147,8 @@ class Frame(Viewable):
             return method(recorder, self._drop)
         if name == "columns" and real.ndim == 2:
             return StandIn(_Labels(recorder, real.columns))
+        if name == "index" and not self.is_traced:
+            return StandIn(_Labels(recorder, real.index))
         if selection.has_columns and not hasattr(type(real), name) and name not in vars(real):
             return self.item(name)
         return super().attribute(name)
@@ -151,6 +158,10 @@ class Frame(Viewable):
     ) -> Operand:
         if "na_value" in keywords or "errors" in keywords or len(given) > 2:
             self.refuse(f"passes options to .{name} of")
+        if name == "astype" and self.is_traced and not is_array(self.real):
+            # The result keeps its labels.
+            rest, options = concrete(given[1:]), concrete(keywords)
+            return self.apply(lambda rows: function(rows, *rest, **options))
         return call_library(self.recorder, name, function, given, keywords)
 
     def apply(self, operation: Operation) -> Operand:
@@ -192,6 +203,8 @@ class Frame(Viewable):
 
     def _rows(self, indexer: str, key: Operand) -> Rows:
         rows, labels = rows_of(key), self._selection.whole.index
+        # pandas takes no tensor for an integer.
+        pin_index_type([key], np.int64, np.int32)
         if indexer in ("iloc", "iat") or (not indexer and rows.length is not None):
             return rows
         is_counting = labels.dtype.kind == "i" and labels.equals(type(labels)(range(len(labels))))
@@ -254,7 +267,7 @@ class Frame(Viewable):
             shape = np.atleast_2d(source.root).shape
             columns = np.array([position for _, position in cells], np.int32)
             picked = columns[:, None] * (rows.length or 1) + steps
-            node = rearranged(read_block(recorder, source, shape, 1, rows), picked)
+            node = rearranged(read_block(recorder, source, shape, {1: rows}), picked)
             for step in (*self._selection.dtypes, dtype):
                 node = cast(node, step, True, recorder.checks)
             parts.append(node)
@@ -290,7 +303,10 @@ class _Indexer(Symbol):
 
 
 class _Labels(Symbol):
-    """The names of a frame's columns."""
+    """The labels of a frame's columns or rows."""
+
+    def describe(self) -> str:
+        return "the labels of a frame"
 
     def concrete(self) -> Sample:
         return self.real
@@ -299,6 +315,8 @@ class _Labels(Symbol):
         return len(self.real)
 
     def item(self, key: Operand) -> Operand:
+        if is_traced(key):
+            self.refuse("looks the index up in")
         found = self.real[concrete(key)]
         is_many = isinstance(found, type(self.real))
         return StandIn(_Labels(self.recorder, found)) if is_many else self.recorder.wrap(found)

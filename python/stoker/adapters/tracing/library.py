@@ -12,6 +12,7 @@ from stoker.adapters.tracing import arithmetic
 from stoker.adapters.tracing.expressions import all_positions, joined, rearranged
 from stoker.adapters.tracing.numbers import (
     NUMPY_SCALARS,
+    PYTHON_DTYPES,
     dtype_of,
     in_form_of,
     is_array,
@@ -28,6 +29,7 @@ from stoker.adapters.tracing.symbols import (
     example,
     is_traced,
     method,
+    operator_named,
     symbol_of,
 )
 from stoker.adapters.tracing.values import (
@@ -37,7 +39,7 @@ from stoker.adapters.tracing.values import (
     converted_node,
     node_of,
     pin_index_type,
-    wide_index_types,
+    rows_of,
 )
 
 
@@ -69,8 +71,8 @@ _MEASURES = _names("dim full_like is_floating_point ndim numel ones_like shape s
 _MEASURE_ATTRIBUTES = _names("device dtype is_cuda itemsize nbytes ndim shape size")
 # They may be applied to constants only.
 _OF_CONSTANTS = _names(
-    "abs arange ceil device dtype exp eye floor full linspace log max maximum mean min minimum "
-    "ones prod Size sqrt std sum zeros"
+    "abs all any arange ceil device dtype exp eye floor full linspace log max maximum mean min "
+    "minimum ones prod Size sqrt std sum tril triu zeros"
 )
 _OPERATORS = {
     **dict.fromkeys(("add",), "add"),
@@ -122,9 +124,12 @@ def array_attribute(symbol: Symbol, name: str) -> Operand:
         raise MissingAttribute(f"it uses .{name}, which {symbol.describe()} lacks")
     function = getattr(kind, name)
     if name in _MEASURE_ATTRIBUTES and not callable(function):
+        recorder.measures_data |= symbol.is_traced and name in ("nbytes", "shape", "size")
         return recorder.wrap(getattr(symbol.real, name))
     if name in ("T", "mT"):
         return call_library(recorder, "t", operator.attrgetter(name), (own,), {})
+    if name == "data" and is_exact_tensor(symbol.real):
+        return call_library(recorder, "detach", operator.attrgetter(name), (own,), {})
     if name in _IN_PLACE_METHODS:
         operation = _IN_PLACE_METHODS[name]
         return method(recorder, lambda other: symbol.operate_in_place(operation, (own, other)))
@@ -146,6 +151,8 @@ def call_library(
     """Calls one of `FUNCTIONS`. Only the first argument may be traced, except in arithmetic."""
     if name in _OPERATORS:
         return _call_operator(recorder, name, function, arguments, keywords)
+    if name == "arange" and len(arguments) == 2 and is_traced(arguments) and not keywords:
+        return _arange(recorder, function, arguments)
     if is_traced((*arguments[1:], *keywords.values())):
         raise TraceEnd(f"it passes the data to {name} as a setting")
     rest, options = concrete(arguments[1:]), concrete(dict(keywords))
@@ -163,6 +170,7 @@ def call_library(
     if name in _MEASURES:
         is_known = is_traced(data) or not isinstance(symbol, Viewable)
         pin_index_type([data])
+        recorder.measures_data |= is_traced(data) and name in ("numel", "shape", "size")
         return recorder.wrap(operation(example(data) if is_known else symbol.real))  # type: ignore[union-attr]
     if name in _LEGACY_CONSTRUCTORS:
         _check_legacy_call(name, data, rest)
@@ -188,9 +196,15 @@ def convert(recorder: Recorder, name: str, operation: Operation, data: Operand) 
         pin_index_type([data])
         return data
     if name not in ("int", "float"):
-        pin_index_type([data], *(wide_index_types() if symbol_of(data) else [np.int64]))
+        pin_index_type([data], np.int64)
     node = converted_node(data, result, name in _LEGACY_CONSTRUCTORS)
     return StandIn(Value(recorder, result, node))
+
+
+def _arange(recorder: Recorder, function: Callable[..., Sample], ends: Arguments) -> Operand:
+    if {*map(type, example(ends))} - {int, np.int64}:
+        raise TraceEnd("it calls arange with something other than integers")
+    return ends[0] + recorder.wrap(function(rows_of(slice(*ends)).length))
 
 
 def _join(recorder: Recorder, operation: Operation, parts: Arguments) -> StandIn:
@@ -223,14 +237,15 @@ def _call_operator(
     if not is_traced(arguments):
         return recorder.wrap(function(*concrete(arguments)))
     left, right = example(arguments)
-    uses_numpy = isinstance(function, np.ufunc)
-    if not is_array(left) or {
-        is_exact_tensor(each) for each in (left, right) if is_array(each)
-    } != {not uses_numpy}:
+    if isinstance(function, np.ufunc):
+        kinds = {type(left), type(right)}
+        is_same = not (is_exact_tensor(left) or is_exact_tensor(right) or kinds <= {*PYTHON_DTYPES})
+        is_same &= is_array(left) or is_array(right) or not kinds & {list, tuple}
+    else:
+        is_same = is_exact_tensor(left) and is_exact_tensor(right) == is_array(right)
+    if not is_same:
         raise TraceEnd(f"it calls {name} on something other than that library's arrays")
-    symbol = symbol_of(arguments[0])
-    assert symbol is not None
-    return symbol.operate(_OPERATORS[name], arguments)
+    return operator_named(_OPERATORS[name])(*arguments)
 
 
 def _check_settings(name: str, rest: Arguments, options: Keywords) -> None:

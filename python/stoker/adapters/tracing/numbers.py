@@ -92,4 +92,6 @@ def in_form_of(model: Sample, array: AnyArray) -> Sample:
     """The array as the kind of object that `model` is, so that the same library handles it."""
     if is_exact_tensor(model):
         return sys.modules["torch"].from_numpy(array)
+    if type(model) in NUMPY_SCALARS:
+        return array[()]
     return array.tolist() if type(model) in (list, *PYTHON_DTYPES) else array

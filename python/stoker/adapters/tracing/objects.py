@@ -1,9 +1,12 @@
 """The user's objects, classes and modules. Their attributes are looked up without running hooks."""
 
 import enum
+import functools
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType
+
+import numpy as np
 
 from stoker._util.types import Sample
 from stoker.adapters.tracing.recorder import MissingAttribute, Operand, Recorder, TraceEnd
@@ -20,6 +23,8 @@ from stoker.adapters.tracing.symbols import (
 MISSING = object()
 _IMMUTABLE_TYPE_FLAG = 1 << 8
 _PROPERTIES = (property, types.DynamicClassAttribute, enum.property)
+# Their `__getattribute__` is that of `object`, under another name.
+_PLAIN_LOOKUP = (object, types.SimpleNamespace, dict, int, str)
 # Those of `Mapping` make objects of classes of their own, so a trace has its own versions.
 _MAPPING_VIEWS = (Mapping.keys, Mapping.values, Mapping.items)
 # A metaclass may have attribute hooks too, which these get round.
@@ -49,6 +54,16 @@ def instance_dict(value: object) -> dict[str, object]:
     descriptor = class_attribute(None, type(value), "__dict__")
     is_stock = type(descriptor) in (GetSetDescriptorType, MemberDescriptorType)
     return descriptor.__get__(value) if is_stock else {}
+
+
+def _sameness_probe(value: object) -> Callable[[], object]:
+    """Notices an assignment to the object's `__class__` or `__dict__`."""
+    kind, attributes = type(value), instance_dict(value)
+    descriptor = class_attribute(None, kind, "__dict__")
+    if type(descriptor) is not GetSetDescriptorType:
+        return functools.partial(type, value)
+    read = descriptor.__get__
+    return lambda: type(value) is kind and read(value) is attributes
 
 
 def bind(recorder: Recorder, function: Operand, *first: Operand) -> StandIn:
@@ -94,8 +109,9 @@ class Object(ByIdentity):
 
     def describe(self) -> str:
         kind = type(self.real)
-        # Cython's functions, such as those of np.random, have a name.
-        if "cython_function" in vars(type)["__name__"].__get__(kind):
+        # NumPy's functions have a name, and so have Cython's, such as those of np.random.
+        is_numpys = kind is np.ufunc or kind is type(np.where)
+        if is_numpys or "cython_function" in vars(type)["__name__"].__get__(kind):
             return str(self.real.__name__)
         return super().describe()
 
@@ -103,7 +119,7 @@ class Object(ByIdentity):
         real, recorder = self.real, self.recorder
         if not self._is_watched:
             self._is_watched, recorder.holders[id(real)] = True, real
-            recorder.assume.type_of(real)
+            recorder.assume.value(_sameness_probe(real))
         return class_attribute(recorder, type(real), name)
 
     def _special(self, name: str, action: str) -> Operand:
@@ -122,7 +138,7 @@ class Object(ByIdentity):
     def attribute(self, name: str) -> Operand:
         real, recorder = self.real, self.recorder
         getter = self._find("__getattribute__")
-        if getattr(getter, "__objclass__", None) not in (object, types.SimpleNamespace, int, str):
+        if getattr(getter, "__objclass__", None) not in _PLAIN_LOOKUP:
             self.refuse(f"uses .{name} of")
         if name == "__class__":
             return recorder.wrap(type(real))

@@ -1,6 +1,5 @@
 """The state of one trace: what it has read, what it assumes, and why it has ended."""
 
-import functools
 from collections.abc import Callable, Hashable
 from typing import Any, TypeAlias, TypeVar
 
@@ -43,9 +42,6 @@ class Assumptions:
         self._probes.append(probe)
         self.guards.watch_value(probe)
 
-    def type_of(self, value: object) -> None:
-        self.value(functools.partial(type, value))
-
     def add_to(self, guards: Guards) -> None:
         for mapping, key in self._entries:
             guards.watch_entry(mapping, key)
@@ -83,6 +79,8 @@ class Recorder:
         # The containers that the index has picked from lists, and the types of such strings.
         self.items: list[Operand] = []
         self.texts: set[type] = set()
+        # Whether a slice may be cut short, and whether the code could notice that, or an error.
+        self.has_open_slice = self.measures_data = self.handles_errors = False
         # Each `is` in the code, with the types of data for which a stand-in would get it wrong.
         self.identity_tests: list[tuple[tuple[type, ...], TraceEnd]] = []
         self._make_stand_in = make_stand_in
@@ -109,6 +107,12 @@ class Recorder:
         except (TraceEnd, Exception) as error:
             self.ending = self.ending or error
             raise
+
+    @property
+    def may_branch(self) -> bool:
+        """Whether a sample that fails a check could lead into code that the trace has not seen."""
+        notices_short_slice = self.has_open_slice and self.measures_data
+        return notices_short_slice or (self.handles_errors and bool(self.checks))
 
     def allow_index_types(self, *types: type) -> None:
         self.index_types = frozenset(types).intersection(self.index_types or types)

@@ -23,7 +23,13 @@ ORIGINAL = "<original>"
 _CLOSED_PACKAGES = frozenset(
     {"numpy", "pandas", "PIL", "stoker", "torch", *sys.stdlib_module_names}
 )
-_OPEN_MODULES = ("collections", "collections.abc", "_collections_abc", "torch.utils.data.dataset")
+_OPEN_MODULES = (
+    "collections",
+    "collections.abc",
+    "_collections_abc",
+    "torch.nn.modules.module",
+    "torch.utils.data.dataset",
+)
 _LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
 # What stand-ins cannot intercept, by the instruction.
@@ -44,6 +50,7 @@ class _Scan(NamedTuple):
     identity_tests: list[tuple[tuple[type, ...], int]]
     # Whether a loop could catch the end of the trace, and try again for ever.
     may_retry: bool
+    has_handler: bool
 
 
 def _all_code(code: CodeType) -> Iterator[CodeType]:
@@ -56,7 +63,7 @@ def _all_code(code: CodeType) -> Iterator[CodeType]:
 @functools.lru_cache(maxsize=256)
 def _scan(code: CodeType) -> _Scan:
     names, objections, tests = set(), [], []
-    catches_all = loops = False
+    catches_all = has_handler = loops = False
     for part in _all_code(code):
         instructions = list(dis.get_instructions(part))
         for at, each in enumerate(instructions):
@@ -71,6 +78,7 @@ def _scan(code: CodeType) -> _Scan:
             elif each.opname == "IS_OP" and (types := _confusable(instructions[at - 1])):
                 tests.append((types, line))
             elif each.opname == "PUSH_EXC_INFO":
+                has_handler = True
                 # A named class is a stand-in, and so catches nothing. Other handlers could hide an
                 # error that only a stand-in causes.
                 after = next(
@@ -80,7 +88,7 @@ def _scan(code: CodeType) -> _Scan:
                     catches_all = True
                     line = (after.positions and after.positions.lineno) or line
                     objections.append(("it has a bare `except`, a `finally` or a `with`", line))
-    return _Scan(frozenset(names), objections, tests, catches_all and loops)
+    return _Scan(frozenset(names), objections, tests, catches_all and loops, has_handler)
 
 
 def _confusable(operand: dis.Instruction) -> tuple[type, ...]:
@@ -106,6 +114,8 @@ class Function(ByIdentity):
             recorder.objection = recorder.objection or TraceEnd(reason, code.co_filename, line)
             if scan.may_retry:
                 raise recorder.objection
+        # The handlers of the libraries that are followed draw nothing, and have no effects.
+        recorder.handles_errors |= scan.has_handler and module not in _OPEN_MODULES
         for types, line in scan.identity_tests:
             test = TraceEnd("it may compare the data with `is`", code.co_filename, line)
             recorder.identity_tests.append((types, test))

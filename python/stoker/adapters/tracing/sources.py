@@ -15,7 +15,16 @@ from stoker._util.tensors import AnyArray
 from stoker._util.text import printable
 from stoker._util.types import Sample
 from stoker.adapters.tracing.copying import current, reserve
-from stoker.adapters.tracing.expressions import Positions, Read, Reader
+from stoker.adapters.tracing.expressions import (
+    Binary,
+    Constant,
+    Node,
+    Positions,
+    Read,
+    Reader,
+    Span,
+    Within,
+)
 from stoker.adapters.tracing.numbers import Shape, is_exact_tensor
 from stoker.collate.context import PLAIN_ENGINE
 from stoker.columns.array import Array
@@ -64,31 +73,47 @@ class ArraySource:
         root, block = current(self.root, context), node.block
         view = functools.reduce(lambda array, take_view: take_view(array), self.views, root)
         array = TensorPart(view).array if is_exact_tensor(view) else view.view(np.ndarray)
-        shape = [*array.shape]
-        starts, shape[block.axis] = shape[block.axis] - block.length + 1, block.length
-        offset, layout, positions = 0, (tuple(shape), array.strides), node.positions
-        if (
-            positions is not None
-            and block.start.size == 1
-            and (found := _strided(positions, *layout))
-        ):
+        offset, positions = 0, node.positions
+        layout = block.shape_in(array.shape), array.strides
+        start, wraps, (lowest, count, stride) = _starts(block.spans, array)
+        if positions is not None and start.size == 1 and (found := _strided(positions, *layout)):
             offset, layout, positions = found[0], found[1:], None
         # The first of the two items only takes the view to the address of the second.
-        first = as_strided(array, (2, 1), (offset, 0), writeable=False)[1]
-        rows = as_strided(first, (starts, *layout[0]), (array.strides[block.axis], *layout[1]))
-        column, size = _core.Column.rows(_rows(rows)._table), math.prod(layout[0])
-        return _taken(node, reader, column, size, positions)
+        first = as_strided(array, (2, 1), (lowest + offset, 0), writeable=False)[1]
+        rows = as_strided(first, (count, *layout[0]), (stride, *layout[1]))
+        column, size = _core.Column.rows(_rows(rows)._table), start.size * math.prod(layout[0])
+        return _taken(start.build(reader).read(column, node.dtype, size, wraps), positions)
+
+
+class _Grid(NamedTuple):
+    """The evenly spaced places in an array's memory at which a block may start, in bytes."""
+
+    offset: int
+    places: int
+    stride: int
+
+
+def _starts(spans: tuple[Span, ...], array: AnyArray) -> tuple[Node, bool, _Grid]:
+    """Which place of a grid each block starts at, whether that number wraps, and the grid."""
+    counts = [array.shape[span.axis] - span.length + 1 for span in spans]
+    strides = [array.strides[span.axis] for span in spans]
+    if len(spans) == 1:
+        return spans[0].start, spans[0].wraps, _Grid(0, counts[0], strides[0])
+    unit = math.gcd(*strides) or 1
+    reaches = [(count - 1) * stride for count, stride in zip(counts, strides, strict=True)]
+    lowest = sum(min(reach, 0) for reach in reaches)
+    place: Node = Constant(np.array(-lowest // unit))
+    for span, count, stride in zip(spans, counts, strides, strict=True):
+        step = Constant(np.array(stride // unit))
+        place = Binary("add", place, Binary("mul", Within(span.start, -1, count), step))
+    return place, False, _Grid(lowest, sum(map(abs, reaches)) // unit + 1, unit)
 
 
 def _rows(array: AnyArray) -> Array:
     return Array([MemoryPart(array)], array.dtype)
 
 
-def _taken(
-    node: Read, reader: Reader, column: _core.Column, size: int, positions: Positions | None
-) -> _core.Expression:
-    start = node.block.start.build(reader)
-    read = start.read(column, node.dtype, node.block.start.size * size, node.block.wraps)
+def _taken(read: _core.Expression, positions: Positions | None) -> _core.Expression:
     return read if positions is None else read.take(positions.ravel().astype(np.uint32))
 
 
@@ -136,6 +161,8 @@ class ListSource:
             return "it reads a list of containers or arrays, which is slow to copy"
         if not reserve(self.items, len(self.items) * _BYTES_PER_OBJECT, context):
             return "it reads a list that is too long to copy"
+        assert context.tracing is not None
+        context.tracing.copied_lists[id(self.items)] = self.items
         return None
 
     def read(self, node: Read, reader: Reader, context: ReadContext | None) -> _core.Expression:
@@ -143,7 +170,9 @@ class ListSource:
         column = self._column(current(self.items, context))
         if context is not None and context.tracing and id(self.items) in context.tracing.copies:
             column = self._as_array(column)
-        return _taken(node, reader, column, math.prod(self.shape), node.positions)
+        ((start, _, _, wraps),) = node.block.spans
+        size = start.size * math.prod(self.shape)
+        return _taken(start.build(reader).read(column, node.dtype, size, wraps), node.positions)
 
     def objects(self, context: ReadContext) -> Callable[[int], Sample]:
         """The function that gives the field of the item in a row."""

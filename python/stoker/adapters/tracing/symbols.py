@@ -12,7 +12,7 @@ Arguments: TypeAlias = tuple[Operand, ...]
 Keywords: TypeAlias = Mapping[str, Operand]
 
 COMPARISONS = ("lt", "le", "eq", "ne", "gt", "ge")
-_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "divmod", "pow", "matmul")
 _BITWISE = ("and", "or", "xor", "lshift", "rshift")
 
 
@@ -207,6 +207,14 @@ def _define_conversion(name: str, convert: Callable[..., object]) -> None:
     _define(name, lambda symbol, _, *arguments: convert(symbol.concrete(), *concrete(arguments)))
 
 
+def _attribute(symbol: Symbol, _: StandIn, name: str) -> Operand:
+    """People also write `x.__len__()` and `x.__getitem__(i)` for arrays and lists."""
+    is_subscript = name in ("__len__", "__getitem__") and not isinstance(symbol, ByIdentity)
+    if is_subscript and hasattr(symbol.kind(), name):
+        return method(symbol.recorder, symbol.length if name == "__len__" else symbol.item)
+    return symbol.attribute(name)
+
+
 def _define_all() -> None:
     for name in (*COMPARISONS, *_ARITHMETIC, *_BITWISE, "neg", "pos", "abs", "invert"):
         _define_operator(name)
@@ -218,7 +226,7 @@ def _define_all() -> None:
         _define(name, lambda symbol, *_: symbol.refuse("assigns to an item of"))
     for name in ("enter", "exit"):
         _define(name, lambda symbol, *_: symbol.refuse("opens a `with` block on"))
-    _define("getattribute", lambda symbol, _, name: symbol.attribute(name))
+    _define("getattribute", _attribute)
     _define("call", lambda symbol, _, /, *arguments, **keywords: symbol.call(arguments, keywords))
     _define("getitem", lambda symbol, _, key: symbol.item(key))
     _define("len", lambda symbol, _: symbol.length())

@@ -107,6 +107,8 @@ class TracedDataset(Column):
             tracing.index_types = types & (tracing.index_types or types)
         for source in {each: None for sources in self._sources.values() for each in sources}:
             tracing.why_processes = source.why_not_copied(context) or tracing.why_processes
+        if recording.may_branch:
+            tracing.why_processes = "its code may treat an irregular sample in a way of its own"
         for holder in recording.holders.values():
             if not (tracing.why_processes or can_copy(holder, context)):
                 tracing.why_processes = f"it reads a {type(holder).__name__} that cannot be copied"

@@ -78,6 +78,7 @@ class Recording:
     # As those of `Recorder`.
     index_types: frozenset[type] | None
     holders: dict[int, object]
+    may_branch: bool
 
 
 def record(dataset: MapDataset, assumptions: Assumptions) -> Recording:
@@ -92,7 +93,12 @@ def record(dataset: MapDataset, assumptions: Assumptions) -> Recording:
         with np.errstate(**quiet):
             result = _run(recorder, recorder.wrap(dataset))
         return Recording(
-            result, recorder.count, recorder.assume, recorder.index_types, recorder.holders
+            result,
+            recorder.count,
+            recorder.assume,
+            recorder.index_types,
+            recorder.holders,
+            recorder.may_branch,
         )
     except (TraceEnd, Exception) as error:
         raise recorder.ending or error from None

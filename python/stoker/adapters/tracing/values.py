@@ -1,7 +1,5 @@
 """Arrays, tensors and numbers that depend on the index."""
 
-import math
-import sys
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -9,7 +7,14 @@ import numpy as np
 
 from stoker._util.types import Sample
 from stoker.adapters.tracing import expressions
-from stoker.adapters.tracing.expressions import Constant, Node, all_positions, joined, rearranged
+from stoker.adapters.tracing.expressions import (
+    Constant,
+    Node,
+    Span,
+    all_positions,
+    joined,
+    rearranged,
+)
 from stoker.adapters.tracing.numbers import (
     LIMITS,
     PYTHON_DTYPES,
@@ -50,6 +55,8 @@ class Data(Symbol):
         self.is_stored = False
         # Whether its type is that of the sampler's index, which need not be an int.
         self.follows_index = False
+        # For a row of the dataset's own array: indexes it with a key that depends on the index.
+        self.index_further: Callable[[Operand], Operand] | None = None
         recorder.values.append(self)
 
     @property
@@ -73,11 +80,14 @@ class Data(Symbol):
         raise TraceEnd(f"it branches on the {'data' if reads else 'index'}")
 
     def length(self) -> int:
+        self.recorder.measures_data = True
         return len(self.real)
 
     def item(self, key: Operand) -> Operand:
         if is_traced(key):
-            raise TraceEnd("it indexes a sample by its data")
+            if self.index_further is None:
+                raise TraceEnd("it indexes a sample by its data")
+            return self.index_further(key)
         key = concrete(key)
         return self.rearrange(lambda data: data[key])
 
@@ -181,7 +191,12 @@ class Rows(NamedTuple):
 
     def placeholder(self, key: Sample) -> Sample:
         """The key that picks the same from the block as the example `key` does from the whole."""
-        return in_form_of(key, np.array(0)) if self.length is None else slice(None, None, self.step)
+        if self.length is not None:
+            return slice(None, None, self.step)
+        return in_form_of(key, np.arange(self.start.size).reshape(shape_of(key)))
+
+    def span(self, axis: int) -> Span:
+        return Span(self.start, axis, self.length or 1, self.wraps and self.length is None)
 
 
 def rows_of(key: Operand, allows_vector: bool = False) -> Rows:
@@ -199,7 +214,12 @@ def rows_of(key: Operand, allows_vector: bool = False) -> Rows:
 
 def _integers(operand: Operand, allows_vector: bool = False) -> Node:
     real = example(operand)
-    dtype = None if type(real) in (tuple, list) else dtype_of(real)
+    if type(real) is list:
+        # torch takes a list that has tensors or lists in it for a tuple.
+        pin_index_type([operand], np.int64, np.int32)
+        dtype = "int64" if {*map(type, real)} <= {int, np.int32, np.int64} else None
+    else:
+        dtype = None if type(real) is tuple else dtype_of(real)
     # torch takes a tensor of uint8 for a mask.
     is_mask = dtype == "uint8" and is_exact_tensor(real)
     if dtype not in LIMITS or is_mask or (shape_of(real) and not allows_vector):
@@ -214,15 +234,5 @@ def pin_index_type(operands: Sequence[Operand], *allowed: type) -> None:
             data.recorder.allow_index_types(int, *allowed)
 
 
-def wide_index_types() -> tuple[type, ...]:
-    """The types of index, other than int, that hold 64 bits."""
-    return np.int64, *filter(None, [getattr(sys.modules.get("torch"), "Tensor", None)])
-
-
 def is_python_number(value: Sample) -> bool:
     return type(value) in PYTHON_DTYPES or type(value) is list
-
-
-def count_of(shape: Sequence[int], axis: int, length: int) -> int:
-    """The items of an array, if it had `length` along `axis`."""
-    return math.prod(shape[:axis]) * length * math.prod(shape[axis + 1 :])

@@ -41,7 +41,7 @@ def shards(inputs: Inputs) -> list[str]:
     return [str(root / f"{shard}.tar") for shard in range(SHARDS)]
 
 
-def _shuffled(dataset: stoker.Dataset) -> Turn:
+def shuffled(dataset: stoker.Dataset) -> Turn:
     loader = stoker.DataLoader(dataset, BATCH, True, num_workers=WORKERS)
     return rate_of(lambda: sizes(loader))
 
@@ -49,7 +49,7 @@ def _shuffled(dataset: stoker.Dataset) -> Turn:
 def from_shards(inputs: Inputs) -> Turn:
     columns = stoker.open_archive(shards(inputs))
     pictures = stoker.Images(columns["jpg"], recipe(stoker.transforms, "train"))
-    return _shuffled(stoker.ArrayDataset(pictures, columns["cls"]))
+    return shuffled(stoker.ArrayDataset(pictures, columns["cls"]))
 
 
 def from_zip(inputs: Inputs) -> Turn:
@@ -58,7 +58,7 @@ def from_zip(inputs: Inputs) -> Turn:
             with zipfile.ZipFile(partial_path, "w", zipfile.ZIP_DEFLATED) as archive:
                 for photo, _ in _photos(inputs):
                     archive.write(photo, os.path.relpath(photo, inputs.image_folder()))
-    return _shuffled(stoker.ImageFolder(path, recipe(stoker.transforms, "train")))
+    return shuffled(stoker.ImageFolder(path, recipe(stoker.transforms, "train")))
 
 
 def with_webdataset(inputs: Inputs) -> Turn:

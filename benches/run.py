@@ -18,6 +18,7 @@ import own_arrays
 import own_datasets
 import pinned
 import python_datasets
+import remote
 import scaling
 import views
 from inputs import Inputs
@@ -37,6 +38,7 @@ WORKLOADS = {
         hugging_face,
         python_datasets,
         overheads,
+        remote,
         scaling,
         pinned,
     )

@@ -13,6 +13,7 @@ ROOT = Path(__file__).resolve().parents[1]
 NOTICES = ROOT / "THIRD_PARTY_NOTICES.txt"
 LICENCE_FILE = re.compile(r"licen[cs]e|copying", re.IGNORECASE)
 RULE = "=" * 80
+SYSTEMS = ("unknown-linux-gnu", "apple-darwin", "pc-windows-msvc")
 
 PREFACE = """\
 stoker's extension module contains the following software, besides Rust's standard library
@@ -36,8 +37,9 @@ def cargo(*arguments: str) -> str:
 
 
 def linked_crates() -> list[dict[str, str]]:
-    """For any platform. Macros and build scripts leave no code of theirs in the extension."""
-    tree = cargo("tree", "--target=all", "--edges=normal,no-proc-macro", "--prefix=none")
+    """For any of the platforms. Macros and build scripts leave no code in the extension."""
+    targets = (f"--target={cpu}-{system}" for cpu in ("x86_64", "aarch64") for system in SYSTEMS)
+    tree = cargo("tree", *targets, "--edges=normal,no-proc-macro", "--prefix=none")
     linked = {tuple(line.split()[:2]) for line in tree.splitlines()[1:]}
     crates = json.loads(cargo("metadata", "--format-version=1"))["packages"]
     return [crate for crate in crates if (crate["name"], f"v{crate['version']}") in linked]

@@ -20,6 +20,9 @@ pub enum Error {
     /// `OSError`: a mapped file has changed. No single sample is to blame.
     #[error("the file was truncated or rewritten after it was opened; open it again")]
     Rewritten,
+    /// `OSError`, or the subclass for the kind: a remote store fails. No single sample is to blame.
+    #[error("{1}")]
+    Store(io::ErrorKind, String),
     /// `ValueError`
     #[error("{0}")]
     Value(String),

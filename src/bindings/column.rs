@@ -12,6 +12,7 @@ use super::file_name::FileName;
 use super::gil::{check_signals, detached};
 use super::ndarray::{integers, to_array};
 use super::paths::PyPathList;
+use super::remote::PyUrlList;
 use super::table::{ConversionStep, PyTable, conversion};
 use super::transforms::PyPipeline;
 use crate::column::{
@@ -30,6 +31,7 @@ pub struct PyColumn(pub Column);
 #[derive(FromPyObject)]
 pub enum PictureSource<'py> {
     Files(Bound<'py, PyPathList>),
+    Urls(Bound<'py, PyUrlList>),
     Rows(Bound<'py, PyColumn>),
     Members(Bound<'py, PyMembers>),
 }
@@ -47,9 +49,10 @@ impl PictureSource<'_> {
         ))
     }
 
-    fn open(&self) -> PyResult<(Arc<dyn ByteSource>, PictureStorage)> {
+    pub fn open(&self) -> PyResult<(Arc<dyn ByteSource>, PictureStorage)> {
         let column = match self {
             Self::Files(paths) => return Ok((paths.get().0.clone(), PictureStorage::Encoded)),
+            Self::Urls(urls) => return Ok((urls.get().0.clone(), PictureStorage::Encoded)),
             Self::Rows(column) => &column.get().0,
             Self::Members(all) => return Ok((all.get().0.clone(), PictureStorage::Encoded)),
         };
@@ -201,6 +204,11 @@ impl PyColumn {
     #[getter]
     fn recipes(&self) -> Vec<u64> {
         self.0.recipes()
+    }
+
+    #[getter]
+    fn is_remote(&self) -> bool {
+        self.0.is_remote()
     }
 
     fn __len__(&self) -> usize {

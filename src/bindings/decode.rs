@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyBytes;
 
-use super::column::PyColumn;
+use super::column::{PictureSource, PyColumn};
 use super::file_name::FileName;
 use super::gil::{call_back, check_signals, detached};
 use crate::column::{Column, WithPaths};
@@ -210,12 +210,14 @@ fn inside((x, y, width, height): (usize, usize, usize, usize), size: Size) -> Re
 
 /// A column of 8-bit pictures, with each one's path and shape after its pixels.
 #[pyfunction]
-fn with_paths(pictures: &PyColumn) -> PyResult<PyColumn> {
+#[pyo3(signature = (pictures, files=None))]
+fn with_paths(pictures: &PyColumn, files: Option<PictureSource<'_>>) -> PyResult<PyColumn> {
     if let Column::Decoded(map) = &pictures.0
         && let Some(column) = map.as_leaf().filter(|column| column.item_size(0) == 1)
     {
         return Ok(PyColumn(Column::decoded(Arc::new(WithPaths(
             column.clone(),
+            files.map(|files| files.open()).transpose()?.map(|it| it.0),
         )))));
     }
     Err(PyTypeError::new_err("the column holds no 8-bit pictures"))

@@ -1,9 +1,11 @@
 //! Core errors as Python exceptions, and back.
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use pyo3::exceptions::{
-    PyIndexError, PyMemoryError, PyOSError, PyRuntimeError, PyTypeError, PyValueError,
+    PyConnectionError, PyIndexError, PyMemoryError, PyOSError, PyRuntimeError, PyTypeError,
+    PyValueError,
 };
 use pyo3::prelude::*;
 
@@ -43,6 +45,15 @@ fn convert(error: Error, path: Option<PathBuf>, index: Option<i64>, message: Str
             _ => std::io::Error::new(error.kind(), message).into(),
         },
         Error::Data(_) | Error::Rewritten => PyOSError::new_err(message),
+        Error::Store(kind, _) => {
+            let error = match kind {
+                ErrorKind::NotConnected => PyConnectionError::new_err(message),
+                _ => std::io::Error::new(kind, message).into(),
+            };
+            // Python's `on_error` would take any other `OSError` for a bad sample.
+            let _ = Python::attach(|py| error.value(py).setattr("_is_outage", true));
+            error
+        }
         Error::Value(_) => PyValueError::new_err(message),
         Error::Type(_) => PyTypeError::new_err(message),
         Error::Index(_) => PyIndexError::new_err(message),

@@ -24,6 +24,7 @@ mod paths;
 mod picture;
 mod queue;
 mod random;
+mod remote;
 mod table;
 mod transforms;
 mod watch;
@@ -54,6 +55,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     picture::register(module)?;
     queue::register(module)?;
     random::register(module)?;
+    remote::register(module)?;
     table::register(module)?;
     transforms::register(module)?;
     watch::register(module)?;

@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 
 use super::file_name::FileName;
 use super::gil::{check_signals, detached};
+use super::remote::PyRemoteObject;
 use crate::source::{LocalObject, Object, current_base};
 
 #[pyclass(frozen, name = "Objects", module = "stoker._core")]
@@ -29,8 +30,9 @@ impl PyObjects {
     }
 
     #[staticmethod]
-    fn concat(parts: Vec<Bound<'_, Self>>) -> Self {
-        Self(parts.iter().flat_map(|part| part.get().0.clone()).collect())
+    fn remote(objects: Vec<Bound<'_, PyRemoteObject>>) -> Self {
+        let shared = |object: &Bound<'_, PyRemoteObject>| object.get().0.clone() as Arc<dyn Object>;
+        Self(objects.iter().map(shared).collect())
     }
 
     #[getter]

@@ -11,6 +11,7 @@ use pyo3::types::PyTuple;
 
 use super::file_name::FileName;
 use super::ndarray::address;
+use super::remote::PyRemoteObject;
 use crate::error::Error;
 use crate::runtime::{Conversion, Normalization, Scalar};
 use crate::source::{Mapping, Shard, Storage, Table};
@@ -49,6 +50,12 @@ enum Part<'py> {
     /// With offset, shape and strides.
     Mapped(
         Bound<'py, PyMapping>,
+        Bound<'py, PyAny>,
+        Bound<'py, PyAny>,
+        Bound<'py, PyAny>,
+    ),
+    Remote(
+        Bound<'py, PyRemoteObject>,
         Bound<'py, PyAny>,
         Bound<'py, PyAny>,
         Bound<'py, PyAny>,
@@ -93,6 +100,13 @@ impl Part<'_> {
             Self::Bits(packed, first_bit, shape) => {
                 let packed = packed.extract::<Part<'_>>()?.into_shard(1)?;
                 Ok(packed.into_bits(first_bit, &shape)?)
+            }
+            Self::Remote(object, offset, shape, strides) => {
+                let (offset, shape, strides) = extract_layout(&offset, &shape, &strides)?;
+                let object = object.get().0.clone();
+                Ok(Shard::in_object(
+                    object, offset, &shape, &strides, item_size,
+                )?)
             }
             Self::Borrowed(array, in_file) => {
                 if array.ndim() == 0 || array.dtype().itemsize() != item_size {

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::{Decode, Gather, HeapSink, IndexMap, Workspace};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, contain_panic};
 use crate::runtime::{Block, Interrupt, StageTimes};
 use crate::sample::Stream;
+use crate::source::remote::{self, Prefetch};
 
 #[derive(Clone)]
 pub enum Column {
@@ -47,6 +48,20 @@ impl Column {
         random: &mut Stream,
         interrupt: Interrupt<'_>,
     ) -> Result<Vec<Block>> {
+        if !remote::is_in_use() {
+            return self.read_sample(index, random, interrupt);
+        }
+        let prefetch = Prefetch::default();
+        prefetch.request(|| self.read_ahead(&[index]));
+        prefetch.enter(interrupt, || self.read_sample(index, random, interrupt))
+    }
+
+    fn read_sample(
+        &self,
+        index: i64,
+        random: &mut Stream,
+        interrupt: Interrupt<'_>,
+    ) -> Result<Vec<Block>> {
         match self {
             Self::Gathered(map) => {
                 let (column, row) = map.resolve(index)?;
@@ -65,6 +80,44 @@ impl Column {
                 sinks.into_iter().map(HeapSink::into_block).collect()
             }
         }
+    }
+
+    /// Tells each part which of its rows will be read soon.
+    pub fn read_ahead(&self, indices: &[i64]) {
+        fn by_part<T: ?Sized>(map: &IndexMap<T>, indices: &[i64], hint: impl Fn(&T, &[usize])) {
+            let resolve = |&index: &i64| map.resolve(index).ok();
+            let mut samples: Vec<_> = indices.iter().filter_map(resolve).collect();
+            samples.sort_by_key(|&(column, _)| std::ptr::from_ref(column).addr());
+            for group in samples.chunk_by(|a, b| std::ptr::addr_eq(a.0, b.0)) {
+                let rows: Vec<_> = group.iter().map(|&(_, row)| row).collect();
+                hint(group[0].0, &rows);
+            }
+        }
+        // A panic here must not reach rayon. The reads themselves report any trouble.
+        let _ = contain_panic(|| {
+            match self {
+                Self::Gathered(map) => by_part(map, indices, Gather::read_ahead),
+                Self::Decoded(map) => by_part(map, indices, Decode::read_ahead),
+            }
+            Ok(())
+        });
+    }
+
+    /// Whether any part is read over a network, which shows in where its hints lead.
+    pub fn is_remote(&self) -> bool {
+        let first_row = |count: usize| &[0][..count.min(1)];
+        Prefetch::is_needed(|| match self {
+            Self::Gathered(map) => {
+                for part in map.leaves() {
+                    part.read_ahead(first_row(part.count()));
+                }
+            }
+            Self::Decoded(map) => {
+                for part in map.leaves() {
+                    part.read_ahead(first_row(part.count()));
+                }
+            }
+        })
     }
 
     /// The file that a decoded sample comes from.

@@ -52,13 +52,16 @@ impl Slices {
 
     /// Starts loading the rows of a column whose spans lie in this one's table.
     pub fn read_ahead_of(&self, column: &dyn Gather, rows: &[usize]) {
-        if self.table.is_in_files() {
-            self.read_ahead.request_early(&self.table, || {
-                let mut spans = Vec::new();
-                // The read itself reports a row that cannot be located.
-                let _ = column.locate(rows, &mut spans);
-                spans
-            });
+        let locate = || {
+            let mut spans = Vec::new();
+            // The read itself reports a row that cannot be located.
+            let _ = column.locate(rows, &mut spans);
+            spans
+        };
+        if self.table.is_remote() {
+            self.table.request(&locate());
+        } else if self.table.is_in_files() {
+            self.read_ahead.request_early(&self.table, locate);
         }
     }
 

@@ -7,10 +7,12 @@ use super::{Decode, FieldSinks, Workspace};
 use crate::error::Result;
 use crate::image::transform::Sink;
 use crate::sample::Stream;
+use crate::source::{ByteSource, ReadOptions};
 
 /// Each sample is a vector of bytes: an 8-bit picture's pixels, its path, and then its height,
-/// width and channels as `u32`. Where no path leads to the picture, its row stands in, as text.
-pub struct WithPaths(pub Arc<dyn Decode>);
+/// width and channels as `u32`. Where no path leads to the picture, the second field has its source,
+/// and the whole file stands in.
+pub struct WithPaths(pub Arc<dyn Decode>, pub Option<Arc<dyn ByteSource>>);
 
 impl Decode for WithPaths {
     fn count(&self) -> usize {
@@ -32,16 +34,31 @@ impl Decode for WithPaths {
         sinks: &mut dyn FieldSinks,
         workspace: Workspace<'_>,
     ) -> Result<()> {
-        let path = self
-            .resolved_file(row)
-            .unwrap_or_else(|| row.to_string().into());
+        let mut appendix = Vec::new();
+        if let Some(files) = &self.1 {
+            let options = ReadOptions {
+                extra_limit: &|_| 0,
+                interrupt: workspace.interrupt,
+            };
+            files.read(row, &mut appendix, options)?;
+        } else if let Some(path) = self.resolved_file(row) {
+            appendix = path.into_os_string().into_encoded_bytes();
+        }
         let sink = sinks.field(0);
-        self.0
-            .decode(row, random, &mut vec![Appending { sink, path }], workspace)
+        (self.0).decode(
+            row,
+            random,
+            &mut vec![Appending { sink, appendix }],
+            workspace,
+        )
     }
 
     fn read_ahead(&self, rows: &[usize]) {
         self.0.read_ahead(rows);
+        // With a hint for each of the two reads, a remote file is downloaded once.
+        if let Some(files) = &self.1 {
+            files.read_ahead(rows);
+        }
     }
 
     fn recipe(&self) -> Option<u64> {
@@ -59,18 +76,18 @@ impl Decode for WithPaths {
 
 struct Appending<'a> {
     sink: &'a mut dyn Sink,
-    path: PathBuf,
+    appendix: Vec<u8>,
 }
 
 impl Sink for Appending<'_> {
     fn slot(&mut self, shape: &[usize]) -> Result<&mut [u8]> {
         let sides = [0, 1, 2].map(|axis| shape.get(axis).map_or(1, |&side| side as u32));
-        let path = self.path.as_os_str().as_encoded_bytes();
-        let appendix = [path, bytemuck::bytes_of(&sides)].concat();
+        let appendix = &mut self.appendix;
+        appendix.extend(bytemuck::bytes_of(&sides));
         let length: usize = shape.iter().product();
         let record = self.sink.slot(&[length + appendix.len()])?;
         let (pixels, rest) = record.split_at_mut(length);
-        rest.copy_from_slice(&appendix);
+        rest.copy_from_slice(appendix);
         Ok(pixels)
     }
 }

@@ -6,6 +6,7 @@ use crate::column::{Gather, IndexMap, Slots};
 use crate::error::{Error, Result};
 use crate::runtime::{Block, Resources, SHARE_BYTES, bypasses_cache, installing_once};
 use crate::source::Span;
+use crate::source::remote::Prefetch;
 
 /// Where a batch's samples are stored.
 struct Located<'a> {
@@ -106,6 +107,9 @@ fn locate<'a>(map: &'a IndexMap<dyn Gather>, indices: &[i64]) -> Result<Located<
 
 /// How many of `count` samples, which have `bytes` together, go to a thread at a time.
 fn per_share(count: usize, bytes: usize) -> usize {
+    if Prefetch::is_entered() {
+        return count;
+    }
     count.div_ceil((bytes / SHARE_BYTES).max(1))
 }
 

@@ -15,6 +15,7 @@ use crate::column::{Column, Workspace};
 use crate::error::{Error, Result, contain_panic, printable};
 use crate::runtime::{Block, Interrupt, Stage, StageTimes, Stats, Totals};
 use crate::sample::Stream;
+use crate::source::remote::{Limits, Prefetch};
 
 /// How many of the following samples are tried when a whole batch is bad.
 const MAX_REPLACEMENT_TRIES: usize = 100;
@@ -25,6 +26,8 @@ pub(super) struct Context {
     pub engine: Arc<Engine>,
     pub stats: Stats,
     pub cancelled: AtomicBool,
+    /// Set if any column is remote.
+    pub network: Option<Limits>,
 }
 
 impl Context {
@@ -61,7 +64,9 @@ impl Runner {
                 .filter(|column| !column.recipes().is_empty());
             cache.expect(columns.map(Column::count).fold(0, usize::saturating_add));
         }
+        let is_remote = (plan.columns.iter()).any(|planned| planned.column.is_remote());
         Self(Arc::new(Context {
+            network: is_remote.then(Limits::default),
             plan,
             engine,
             stats: Stats::default(),
@@ -98,7 +103,8 @@ type Outcome = Result<Vec<(usize, Block)>, Box<Failure>>;
 
 pub(super) struct Job {
     context: Arc<Context>,
-    request: Request,
+    pub request: Request,
+    prefetch: Option<Prefetch>,
     stacks: Vec<Stack>,
     interleavings: Vec<Interleaving>,
     outcomes: Vec<OnceLock<Outcome>>,
@@ -112,6 +118,7 @@ struct Decoded {
 }
 
 impl Job {
+    /// Remote reads start now, so that they are done when a thread takes the job up.
     pub fn new(context: Arc<Context>, request: Request) -> Self {
         let (fields, slots) = if context.plan.decodes() {
             (context.plan.field_count(), request.indices.len())
@@ -120,7 +127,18 @@ impl Job {
         };
         let interleaving =
             |field| Interleaving::new(context.plan.steps.channels_last.contains(&field));
+        let prefetch = context.network.clone().map(|limits| {
+            let cache = context.engine.cache.clone();
+            let prefetch = Prefetch::new(limits, cache.map(|cache| cache as _));
+            prefetch.request(|| {
+                for planned in &context.plan.columns {
+                    planned.column.read_ahead(&request.indices);
+                }
+            });
+            prefetch
+        });
         Self {
+            prefetch,
             stacks: (0..fields).map(|_| Stack::default()).collect(),
             interleavings: (0..fields).map(interleaving).collect(),
             outcomes: (0..slots).map(|_| OnceLock::new()).collect(),
@@ -169,12 +187,8 @@ impl Job {
             let Some(cell) = self.outcomes.get(slot) else {
                 break;
             };
-            if slot == 0 {
-                // A panic here must not reach rayon. The reads themselves report any trouble.
-                let _ = contain_panic(|| {
-                    self.read_ahead();
-                    Ok(())
-                });
+            if slot == 0 && self.prefetch.is_none() {
+                self.read_ahead();
             }
             let outcome = self.decode(
                 self.request.indices[slot],
@@ -194,17 +208,19 @@ impl Job {
 
     /// Tells each decoded column which of its rows the batch has.
     fn read_ahead(&self) {
-        for planned in &self.context.plan.columns {
-            let Column::Decoded(map) = &planned.column else {
-                continue;
-            };
-            let resolve = |&index: &i64| map.resolve(index).ok();
-            let mut samples: Vec<_> = self.request.indices.iter().filter_map(resolve).collect();
-            samples.sort_by_key(|&(column, _)| std::ptr::from_ref(column).addr());
-            for group in samples.chunk_by(|a, b| std::ptr::addr_eq(a.0, b.0)) {
-                let rows: Vec<_> = group.iter().map(|&(_, row)| row).collect();
-                group[0].0.read_ahead(&rows);
+        for PlannedColumn { column, .. } in &self.context.plan.columns {
+            if matches!(column, Column::Decoded(_)) {
+                column.read_ahead(&self.request.indices);
             }
+        }
+    }
+
+    /// Runs `read` so that it finds the batch's remote reads, and can be stopped while it waits.
+    fn reading<T>(&self, interrupt: Interrupt<'_>, read: impl FnOnce() -> T) -> T {
+        let interrupt = &|| self.context.check_cancelled().and_then(|()| interrupt());
+        match &self.prefetch {
+            Some(prefetch) => prefetch.enter(interrupt, read),
+            None => read(),
         }
     }
 
@@ -257,7 +273,9 @@ impl Job {
                 interrupt,
             };
             contain_panic(|| {
-                column.decode(row, &mut Stream::keyed(&key), &mut sinks, workspace)?;
+                self.reading(interrupt, || {
+                    column.decode(row, &mut Stream::keyed(&key), &mut sinks, workspace)
+                })?;
                 // An unfilled slot would hand out the bytes of an earlier batch.
                 if sinks.filled != fields.len() {
                     return Err(Error::Runtime("the column left a field unfilled".into()));
@@ -296,7 +314,9 @@ impl Job {
             for (first_field, planned) in plan.numbered_columns().filter(|_| !indices.is_empty()) {
                 match &planned.column {
                     Column::Gathered(map) => {
-                        outputs.push(gather(&planned.fields[0], map, indices, &engine.resources)?);
+                        outputs.push(self.reading(interrupt, || {
+                            gather(&planned.fields[0], map, indices, &engine.resources)
+                        })?);
                         times.lap(Stage::Read);
                     }
                     Column::Decoded(map) => {

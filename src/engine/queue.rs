@@ -24,7 +24,7 @@ const MAX_SMALL_COPY_BYTES: usize = 1 << 20;
 
 pub struct Queue {
     context: Arc<Context>,
-    waiting: VecDeque<Request>,
+    waiting: VecDeque<Job>,
     launched: VecDeque<Receiver<Result<Batch>>>,
     small_copies: Option<Arc<SmallCopies>>,
     /// How many batches may be made before they are asked for.
@@ -50,7 +50,8 @@ impl Queue {
     }
 
     pub fn submit(&mut self, request: Request) {
-        self.waiting.push_back(request);
+        self.waiting
+            .push_back(Job::new(self.context.clone(), request));
         self.top_up();
     }
 
@@ -70,17 +71,15 @@ impl Queue {
     /// The oldest batch, if it is ready within `patience`.
     pub fn wait(&mut self, patience: Duration) -> Result<Option<Batch>> {
         if self.launched.is_empty() {
-            let request = self
+            let job = self
                 .waiting
                 .pop_front()
                 .ok_or_else(|| Error::Runtime("no batch was asked for".into()))?;
-            if self.is_copy_within(MAX_CALLER_BYTES, &request) {
-                return Job::new(self.context.clone(), request)
-                    .run(&|| Ok(()))
-                    .map(Some);
+            if self.is_copy_within(MAX_CALLER_BYTES, &job.request) {
+                return job.run(&|| Ok(())).map(Some);
             }
             let pool = self.context.engine.resources.threads.pool()?;
-            self.launch(request, &pool);
+            self.launch(job, &pool);
         }
         let oldest = &self.launched[0];
         if let Some(small_copies) = &self.small_copies {
@@ -119,30 +118,30 @@ impl Queue {
     }
 
     fn is_copy_within(&self, limit: usize, request: &Request) -> bool {
-        !self.context.plan.decodes() && self.bytes_of(request).is_some_and(|bytes| bytes <= limit)
+        let only_copies = !self.context.plan.decodes() && self.context.network.is_none();
+        only_copies && self.bytes_of(request).is_some_and(|bytes| bytes <= limit)
     }
 
     fn top_up(&mut self) {
-        while let Some(request) = self.waiting.pop_front() {
+        while let Some(job) = self.waiting.pop_front() {
             let affordable = self
-                .bytes_of(&request)
+                .bytes_of(&job.request)
                 .map_or(INITIAL_DEPTH, |bytes| MAX_BYTES_AHEAD / bytes.max(1));
             let has_room = self.launched.len() < self.depth.min(affordable.max(1));
             // If threads cannot be started, `wait` tries again and reports it in the batch's turn.
             let threads = &self.context.engine.resources.threads;
             let Some(Ok(pool)) = has_room.then(|| threads.pool()) else {
-                self.waiting.push_front(request);
+                self.waiting.push_front(job);
                 break;
             };
-            self.launch(request, &pool);
+            self.launch(job, &pool);
         }
     }
 
-    fn launch(&mut self, request: Request, pool: &ThreadPool) {
+    fn launch(&mut self, job: Job, pool: &ThreadPool) {
         let threads = &self.context.engine.resources.threads;
         let (done, result) = sync_channel(1);
-        let is_short = self.is_copy_within(MAX_SMALL_COPY_BYTES, &request);
-        let job = Job::new(self.context.clone(), request);
+        let is_short = self.is_copy_within(MAX_SMALL_COPY_BYTES, &job.request);
         if is_short {
             self.small_copies
                 .get_or_insert_default()

@@ -21,6 +21,7 @@ pub use cast::{CastBuffers, Conversion, Scalar, nearest_bfloat, nearest_half};
 pub use copy::{SHARE_BYTES, bypasses_cache, copy_sample, deinterleave, prefetch};
 pub use pages::{page_size, populate};
 pub use pool::BufferPool;
+pub use process::Process;
 pub use stats::{Stage, StageTimes, Stats, Totals};
 pub use threads::{Threads, usable_cores};
 

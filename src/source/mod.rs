@@ -10,6 +10,8 @@ mod mapping;
 mod object;
 mod paths;
 mod readahead;
+pub mod remote;
+mod remote_rows;
 pub mod scan;
 mod shard;
 mod table;

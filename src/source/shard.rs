@@ -8,8 +8,9 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Mapping;
 use super::backing::Backing;
+use super::remote::RemoteObject;
+use super::{Mapping, Object};
 use crate::error::{Error, Result};
 use crate::runtime::{array_bytes, catch_bus_error, page_size};
 
@@ -17,13 +18,15 @@ pub enum Storage {
     /// Whatever keeps the memory alive, and whether reading ahead from a file may help.
     Borrowed(Box<dyn Any + Send + Sync>, bool),
     Mapped(Arc<Mapping>),
+    /// Addresses are offsets into the object, and must not be followed.
+    Remote(Arc<RemoteObject>),
 }
 
 pub struct Shard {
     storage: Storage,
     origin: *const u8,
     pub(super) rows: usize,
-    row_stride: isize,
+    pub(super) row_stride: isize,
     /// The length and stride of each further axis that is not part of `run`.
     axes: Vec<(usize, isize)>,
     /// How many bytes lie together in the order of the output.
@@ -160,7 +163,7 @@ impl Shard {
 
     /// The address of the last byte, unless the core itself has mapped it.
     fn last_foreign_byte(&self) -> Option<usize> {
-        let is_own = self.mapping().and_then(Mapping::stamp).is_some();
+        let is_own = self.remote().is_some() || self.mapping().and_then(Mapping::stamp).is_some();
         (self.rows * self.row_bytes > 0 && !is_own).then(|| self.extent(0, self.rows).end - 1)
     }
 
@@ -172,10 +175,50 @@ impl Shard {
         strides: &[isize],
         item_size: usize,
     ) -> Result<Self> {
-        let (start, len) = mapping.extent();
+        let (extent, path) = (mapping.extent(), mapping.path().to_owned());
+        Self::within(
+            Storage::Mapped(mapping),
+            extent,
+            offset,
+            shape,
+            strides,
+            item_size,
+        )
+        .map_err(|error| error.in_file(path))
+    }
+
+    /// The same in a remote object.
+    pub fn in_object(
+        object: Arc<RemoteObject>,
+        offset: usize,
+        shape: &[usize],
+        strides: &[isize],
+        item_size: usize,
+    ) -> Result<Self> {
+        let (extent, name) = ((std::ptr::null(), object.size() as usize), object.name());
+        Self::within(
+            Storage::Remote(object),
+            extent,
+            offset,
+            shape,
+            strides,
+            item_size,
+        )
+        .map_err(|error| error.in_file(name))
+    }
+
+    /// `start` and `len` are the storage's extent.
+    fn within(
+        storage: Storage,
+        (start, len): (*const u8, usize),
+        offset: usize,
+        shape: &[usize],
+        strides: &[isize],
+        item_size: usize,
+    ) -> Result<Self> {
         if array_bytes(shape, item_size).is_none() {
             let cause = format!("the shape {shape:?} is too large for an array");
-            return Err(Error::Value(cause).in_file(mapping.path()));
+            return Err(Error::Value(cause));
         }
         let (mut lowest, mut end) = (offset as i128, offset as i128 + item_size as i128);
         for (&length, &stride) in shape.iter().zip(strides) {
@@ -189,12 +232,12 @@ impl Shard {
         let described = !shape.is_empty() && shape.len() == strides.len();
         if !described || (!shape.contains(&0) && (lowest < 0 || end > len as i128)) {
             let cause = format!("the array needs {end} bytes, but the file has {len}");
-            return Err(Error::Data(cause).in_file(mapping.path()));
+            return Err(Error::Data(cause));
         }
-        // SAFETY: the array's extent was just checked against the mapping's.
+        // SAFETY: the array's extent was just checked against the storage's.
         Ok(unsafe {
             Self::from_raw(
-                Storage::Mapped(mapping),
+                storage,
                 start.wrapping_add(offset),
                 shape,
                 strides,
@@ -221,12 +264,22 @@ impl Shard {
     pub(super) fn mapping(&self) -> Option<&Mapping> {
         match &self.storage {
             Storage::Mapped(mapping) => Some(mapping),
-            Storage::Borrowed(..) => None,
+            _ => None,
+        }
+    }
+
+    pub(super) fn remote(&self) -> Option<&RemoteObject> {
+        match &self.storage {
+            Storage::Remote(object) => Some(object),
+            _ => None,
         }
     }
 
     pub(super) fn is_in_file(&self) -> bool {
-        !matches!(self.storage, Storage::Borrowed(_, false))
+        !matches!(
+            self.storage,
+            Storage::Borrowed(_, false) | Storage::Remote(_)
+        )
     }
 
     /// Whether a read may raise SIGBUS.
@@ -273,7 +326,7 @@ impl Shard {
 
     /// The addresses that `count` rows span. They hold at least one byte.
     #[inline]
-    fn extent(&self, row: usize, count: usize) -> Range<usize> {
+    pub(super) fn extent(&self, row: usize, count: usize) -> Range<usize> {
         let first = self.address(row).addr();
         if let Some(first_bit) = self.first_bit {
             let end_bit = first_bit + (row + count) * self.row_bytes;
@@ -296,7 +349,8 @@ impl Shard {
         let is_packed = self.axes.is_empty()
             && self.first_bit.is_none()
             && self.row_stride == self.run as isize
-            && self.rows * self.row_bytes > 0;
+            && self.rows * self.row_bytes > 0
+            && self.remote().is_none();
         // SAFETY: that is how the array lies. If the user writes to it meanwhile, a batch gets some
         // old and some new bytes, as from NumPy; nothing depends on their values.
         is_packed
@@ -306,9 +360,9 @@ impl Shard {
     /// Some rows where they lie, if they are one run of bytes.
     #[inline]
     pub(super) fn run_of(&self, row: usize, count: usize) -> Option<&[u8]> {
-        let is_run = self.axes.is_empty()
+        let is_run = self.is_packed(count)
             && self.first_bit.is_none()
-            && (count == 1 || self.row_stride == self.run as isize)
+            && self.remote().is_none()
             && row + count <= self.rows
             && count * self.row_bytes > 0;
         // SAFETY: the rows exist, and lie one after the other. For edits, see `contiguous`.
@@ -320,10 +374,8 @@ impl Shard {
     /// Fills `out` with `count` rows.
     #[inline]
     pub(super) fn copy(&self, row: usize, count: usize, out: &mut [u8]) {
-        assert!(row + count <= self.rows && out.len() == count * self.row_bytes);
-        if out.is_empty() {
-            return;
-        }
+        assert!(row + count <= self.rows && self.remote().is_none());
+        assert!(out.len() == count * self.row_bytes);
         if let Some(first_bit) = self.first_bit {
             for (bit, out) in (first_bit + row * self.row_bytes..).zip(out) {
                 // SAFETY: `into_bits` has checked that the rows' bits exist.
@@ -331,12 +383,31 @@ impl Shard {
             }
             return;
         }
-        if let Some(run) = self.run_of(row, count) {
-            return out.copy_from_slice(run);
+        // SAFETY: the rows exist.
+        unsafe { self.copy_from(self.address(row), count, out) };
+    }
+
+    /// Whether that many rows lie one after the other, as a batch has them.
+    #[inline]
+    pub(super) fn is_packed(&self, count: usize) -> bool {
+        self.axes.is_empty() && (count == 1 || self.row_stride == self.run as isize)
+    }
+
+    /// # Safety
+    /// `count` rows in this shard's layout are readable from `first` on, and `out` has their size.
+    #[inline]
+    pub(super) unsafe fn copy_from(&self, first: *const u8, count: usize, out: &mut [u8]) {
+        if out.is_empty() {
+            return;
         }
-        for (row, out) in (row..).zip(out.chunks_exact_mut(self.row_bytes)) {
-            // SAFETY: the row exists, and `axes` describes it.
-            unsafe { copy_strided(self.address(row), &self.axes, out) };
+        if self.is_packed(count) {
+            // SAFETY: the rows lie one after the other.
+            return out.copy_from_slice(unsafe { std::slice::from_raw_parts(first, out.len()) });
+        }
+        for (row, out) in (0..).zip(out.chunks_exact_mut(self.row_bytes)) {
+            let from = first.wrapping_offset(self.row_stride.wrapping_mul(row));
+            // SAFETY: `axes` describes the row.
+            unsafe { copy_strided(from, &self.axes, out) };
         }
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::shard::ForeignEnd;
-use super::{Mapping, Shard};
+use super::{Mapping, Object, Shard};
 use crate::error::{Error, Result};
 use crate::runtime::{CastBuffers, Conversion, array_bytes, catch_bus_error, installing_once};
 
@@ -15,6 +15,7 @@ pub struct Span {
     pub len: usize,
 }
 
+#[allow(clippy::struct_excessive_bools)]
 pub struct Table {
     shards: Vec<Shard>,
     ends: Vec<usize>,
@@ -24,6 +25,7 @@ pub struct Table {
     may_fault: bool,
     has_own_mappings: bool,
     foreign_ends: Vec<Arc<ForeignEnd>>,
+    is_remote: bool,
 }
 
 impl Table {
@@ -47,6 +49,7 @@ impl Table {
                 "an array needs shards whose rows have one size".into(),
             ));
         }
+        let is_remote = shards.iter().any(|shard| shard.remote().is_some());
         let ends = shards.iter().scan(0, |end, shard| {
             *end += shard.rows;
             Some(*end)
@@ -62,6 +65,7 @@ impl Table {
             row_shape,
             conversion,
             in_files,
+            is_remote,
         })
     }
 
@@ -100,6 +104,23 @@ impl Table {
 
     pub fn file(&self) -> Option<PathBuf> {
         path_of(&self.shards[0])
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.is_remote
+    }
+
+    /// A hint that spans of a remote table will be copied soon.
+    pub fn request(&self, spans: &[Span]) {
+        // Spans that need no request, too, must show that the table is remote.
+        (self.shards.iter().find_map(Shard::remote)).inspect(|object| object.read_ahead(&[]));
+        for &span in spans {
+            self.for_each_part(span, |shard, row, count| {
+                shard
+                    .remote()
+                    .inspect(|object| shard.request(object, row, count));
+            });
+        }
     }
 
     /// The number of the shard that holds a row, and the row's number in it.
@@ -148,7 +169,7 @@ impl Table {
     pub fn copy(&self, span: Span, out: &mut [u8], buffers: &mut CastBuffers) -> Result<()> {
         let (number, row) = self.find(span.start);
         let shard = &self.shards[number];
-        if row + span.len <= shard.rows {
+        if row + span.len <= shard.rows && !self.is_remote {
             if self.conversion.is_identity() {
                 shard.copy(row, span.len, out);
                 return Ok(());
@@ -160,16 +181,24 @@ impl Table {
                     .map_err(|error| self.locate_error(error, span));
             }
         }
+        let mut loaded = Ok(());
         let converted = self
             .conversion
             .apply(out, &self.row_shape, buffers, |mut stored| {
                 self.for_each_part(span, |shard, row, count| {
                     let (part, rest) =
                         std::mem::take(&mut stored).split_at_mut(count * shard.row_bytes());
-                    shard.copy(row, count, part);
+                    match shard.remote() {
+                        None => shard.copy(row, count, part),
+                        Some(object) if loaded.is_ok() => {
+                            loaded = shard.download(object, row, count, part);
+                        }
+                        Some(_) => {}
+                    }
                     stored = rest;
                 });
             });
+        loaded?;
         converted.map_err(|error| self.locate_error(error, span))
     }
 
@@ -258,5 +287,5 @@ impl Table {
 }
 
 fn path_of(shard: &Shard) -> Option<PathBuf> {
-    shard.path().map(Path::to_owned)
+    (shard.remote().map(Object::name)).or_else(|| shard.path().map(Path::to_owned))
 }

@@ -13,12 +13,15 @@ _SHORTAGE_WORDS = (
 
 
 def is_shortage(error: BaseException | None) -> bool:
-    """Whether the error, or one that led to it, is for lack of memory, descriptors or space."""
+    """Whether the error, or one that led to it, is for lack of memory, descriptors or space.
+
+    A remote store that fails counts too. The core marks those errors.
+    """
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))
         number = getattr(error, "errno", None)
-        if isinstance(error, MemoryError) or number in _SHORTAGES:
+        if isinstance(error, MemoryError) or number in _SHORTAGES or hasattr(error, "_is_outage"):
             return True
         if number is None and any(words in str(error).lower() for words in _SHORTAGE_WORDS):
             return True

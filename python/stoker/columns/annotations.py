@@ -14,13 +14,13 @@ from numpy.typing import ArrayLike, DTypeLike
 from stoker import _core
 from stoker._util.checks import one_of
 from stoker._util.tensors import AnyArray, AnyDtype, is_tensor
-from stoker.columns.archive_index import MemberList
 from stoker.columns.array import Array
 from stoker.columns.array_files import ArraySource, PathLike, as_array_column
 from stoker.columns.base import Column, NativeField, array_field
 from stoker.columns.context import ReadContext
 from stoker.columns.conversion import extend_casts
 from stoker.columns.decoding import DEEP_GRAY_MODES, make_decoder
+from stoker.columns.encoded_files import EncodedFiles
 from stoker.columns.images import Images, Pictures
 from stoker.columns.pillow_files import PictureFile, open_picture
 from stoker.columns.sequences import Ragged
@@ -167,7 +167,7 @@ def _mask_source(source: Any) -> tuple[Images | Array | Ragged, Array | None]:
 def _file(source: Pictures, row: int) -> PictureFile:
     if isinstance(source, _core.PathList):
         return os.path.join(source.base, source[row])
-    return source.read(row) if isinstance(source, MemberList) else source[row].tobytes()
+    return source.read(row) if isinstance(source, EncodedFiles) else source[row].tobytes()
 
 
 def _depth(files: Images) -> AnyDtype:

@@ -25,6 +25,7 @@ def open_archive(
 
     Args:
         source: A path, a glob, a range such as `"train-{000..127}.tar"`, or a list of those.
+            `s3://` and `https://` URLs are read where they lie.
         require: Leave out the samples that lack any of these fields. Otherwise, asking for a
             column that some samples lack raises `ValueError`.
         cache_dir: A folder that keeps each archive's index for later runs.

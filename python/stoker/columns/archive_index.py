@@ -1,7 +1,6 @@
 """Archives with their indexes, and lists of their members. Both can be pickled."""
 
 import os
-from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
@@ -10,7 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from stoker import _core
 from stoker._util.cache_folder import CacheFolder
 from stoker._util.text import printable
+from stoker.columns.encoded_files import EncodedFiles
 from stoker.columns.locations import open_objects
+from stoker.columns.remote import are_urls, refuse_secrets
 
 CacheDir = str | os.PathLike[str] | None
 _State = tuple[list[str], str, list[bytes], list[int]]
@@ -34,6 +35,8 @@ class IndexedArchives:
             folder.write(files[number], [self.core.save_index(number)])
 
     def __getstate__(self) -> _State:
+        if are_urls(self._locations):
+            refuse_secrets(self._locations)
         saved = [self.core.save_index(number) for number in range(len(self.names))]
         return self._locations, self.base, saved, self.core.checksums()
 
@@ -58,8 +61,10 @@ class IndexedArchives:
         return printable(self.names[0]) + (f" and {more} more" if more else "")
 
 
-class MemberList:
+class MemberList(EncodedFiles):
     """Chosen members of archives. As a sequence, it gives each one's name below its archive's."""
+
+    core: _core.Members
 
     def __init__(self, archives: IndexedArchives, members: _core.Members | ArrayLike) -> None:
         self.archives = archives
@@ -69,20 +74,8 @@ class MemberList:
             else archives.core.members(np.ascontiguousarray(members, np.int64))
         )
 
-    def __len__(self) -> int:
-        return len(self.core)
-
-    def __getitem__(self, row: int) -> str:
-        return self.core[row]
-
-    def __iter__(self) -> Iterator[str]:
-        return map(self.core.__getitem__, range(len(self)))
-
     def __reduce__(self) -> tuple[type[Self], tuple[IndexedArchives, NDArray[np.int64]]]:
         return type(self), (self.archives, self.core.ids())
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
 
     def read(self, row: int) -> bytes:
         """The member's unpacked bytes."""

@@ -24,7 +24,15 @@ from stoker.columns.conversion import (
     dtype_after,
     extend_casts,
 )
-from stoker.columns.parts import BasicIndex, MemoryPart, Part, TensorPart, memmap_behind
+from stoker.columns.parts import (
+    BasicIndex,
+    FilePart,
+    MemoryPart,
+    Part,
+    RemoteFile,
+    TensorPart,
+    memmap_behind,
+)
 
 T = TypeVar("T")
 
@@ -114,6 +122,10 @@ class Array(Column, NDArrayOperatorsMixin):
     def _place(self) -> str:
         more = f" and {len(self._parts) - 1} more" if len(self._parts) > 1 else ""
         return printable(self._parts[0].path or "memory") + more
+
+    @property
+    def _is_remote(self) -> bool:
+        return any(type(part) is FilePart and type(part.file) is RemoteFile for part in self._parts)
 
     @property
     def _table(self) -> _core.Table:

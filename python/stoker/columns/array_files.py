@@ -1,12 +1,13 @@
 """Opens arrays that are stored in files."""
 
 import contextlib
+import io
 import math
 import operator
 import os
 import pathlib
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO
 
 import numpy as np
@@ -15,16 +16,20 @@ from numpy.typing import ArrayLike, DTypeLike
 from stoker import _core
 from stoker._util.tensors import AnyArray, AnyDtype
 from stoker._util.text import printable
+from stoker._util.warn import warn
 from stoker.columns import array_formats as formats
 from stoker.columns.array import Array, array_in_memory
 from stoker.columns.base import Column
-from stoker.columns.parts import FilePart, MappedFile
+from stoker.columns.parts import FilePart, MappedFile, MemoryPart, RemoteFile
+from stoker.columns.remote import ObjectReader, are_urls, open_objects, shown
 
 PathLike = str | os.PathLike[str]
 # What can stand for an array: its data, the path of its file, or the result of `open_array`.
 ArraySource = ArrayLike | PathLike
 _SAVED_AT_ONCE = 16 << 20
 _TABLE_MAGICS = (b"PAR1", b"ARROW1")
+_REMOTE_HEADER_BYTES = 16 << 10
+_REMOTE_BUFFER_BYTES = 1 << 20
 
 
 def open_array(
@@ -38,7 +43,8 @@ def open_array(
     """Map an array without reading it: `.npy`, `.npz`, `.safetensors` or raw binary.
 
     Args:
-        path: A file, or a list of files that hold the array's rows in turn.
+        path: A file or an `s3://` or `https://` URL, or a list of those that hold the array's rows
+            in turn. Of a URL, each batch downloads the rows that it needs.
         dtype: The items of a raw file. Other formats state their own; convert them with `astype`.
         shape: The shape of a raw file, in which one length may be -1. By default a vector.
         offset: How many bytes of a raw file to skip.
@@ -49,7 +55,7 @@ def open_array(
         and read nothing. Any other index, the operators and `np.asarray` read into a NumPy array.
 
     Raises:
-        OSError: A file is missing, or is no regular file.
+        OSError: A file is missing, or is no regular file, or a store cannot be reached.
         ValueError: A file is damaged, too short or holds pickled objects, the arguments do not fit
             its format, or the shards differ in dtype or row shape.
         KeyError: The file has no array named `key`.
@@ -66,8 +72,13 @@ def open_array(
     if shape is not None:
         shape = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
     raw = None if dtype is None else np.dtype(dtype)
-    names = list(map(absolute_path, paths))
-    shards = [_open_shard(name, raw, shape, operator.index(offset), key) for name in names]
+    offset = operator.index(offset)
+    if are_urls(paths):
+        names = list(map(shown, paths))
+        shards = list(_open_remote_shards(paths, raw, shape, offset, key))
+    else:
+        names = list(map(absolute_path, paths))
+        shards = [_open_shard(name, raw, shape, offset, key) for name in names]
     first = shards[0]
     for name, shard in zip(names, shards, strict=True):
         if (shard._stored, shard._casts, shard.shape[1:]) != (
@@ -115,23 +126,70 @@ def _open_shard(
     # Mapped before the header is read, so that a change in between is noticed.
     mapped = map_file(path)
     with open(path, "rb") as file:
-        size = os.fstat(file.fileno()).st_size
+        return _array_in(mapped, file, os.fstat(file.fileno()).st_size, dtype, shape, offset, key)
+
+
+def _open_remote_shards(
+    urls: Sequence[str],
+    dtype: AnyDtype | None,
+    shape: tuple[int, ...] | None,
+    offset: int,
+    key: str | None,
+) -> Iterator[Array]:
+    objects = open_objects(urls)
+    starts = _core.RemoteObject.read_all(objects, 0, _REMOTE_HEADER_BYTES)
+    for remote, start in zip(objects, starts, strict=True):
+        reader = ObjectReader(remote, start)
+        file = io.BufferedReader(reader, _REMOTE_BUFFER_BYTES)
         try:
-            placement = _locate(file, size, dtype, shape, offset, key)
-            if not placement.shape:
-                raise ValueError("it holds a single value, not rows")
-            if isinstance(placement, np.ndarray):
-                return array_in_memory(placement)
-            formats.check_size(placement.shape, placement.dtype)
-            if (needed := placement.offset + placement.nbytes) > size:
-                raise ValueError(
-                    f"the file is too short: {placement.dtype} of shape {placement.shape} needs "
-                    f"{needed} bytes, and it has {size}"
-                )
-        except (ValueError, KeyError) as error:
-            error_kind = KeyError if isinstance(error, KeyError) else ValueError
-            raise error_kind(printable(f"{path}: {error.args[0]}")) from error.__cause__
-    part = FilePart(mapped, placement.offset, placement.shape, placement.strides)
+            shard = _array_in(RemoteFile(remote), file, remote.size, dtype, shape, offset, key)
+        except ValueError:
+            if reader.failure is None:
+                raise
+            raise reader.failure from None
+        part = shard._parts[0]
+        if isinstance(part, FilePart) and _has_scattered_rows(part):
+            warn(
+                f"{shown(remote.url)} is in Fortran order, so all of it is downloaded into memory. "
+                "Save np.ascontiguousarray(array) to have its rows read one by one."
+            )
+            # The transpose is in C order, so each byte is requested once.
+            flipped = FilePart(part.file, part.offset, part.shape[::-1], part.strides[::-1])
+            values = Array([flipped], shard._stored)._read()
+            shard = Array([MemoryPart(values.astype(shard._stored).T)], shard._stored)
+        yield shard
+
+
+def _has_scattered_rows(part: FilePart) -> bool:
+    axes = zip(part.shape[1:], part.strides[1:], strict=True)
+    return any(length > 1 and stride > part.strides[0] > 0 for length, stride in axes)
+
+
+def _array_in(
+    stored: MappedFile | RemoteFile,
+    file: IO[bytes],
+    size: int,
+    dtype: AnyDtype | None,
+    shape: tuple[int, ...] | None,
+    offset: int,
+    key: str | None,
+) -> Array:
+    try:
+        placement = _locate(file, size, dtype, shape, offset, key)
+        if not placement.shape:
+            raise ValueError("it holds a single value, not rows")
+        if isinstance(placement, np.ndarray):
+            return array_in_memory(placement)
+        formats.check_size(placement.shape, placement.dtype)
+        if (needed := placement.offset + placement.nbytes) > size:
+            raise ValueError(
+                f"the file is too short: {placement.dtype} of shape {placement.shape} needs "
+                f"{needed} bytes, and it has {size}"
+            )
+    except (ValueError, KeyError) as error:
+        error_kind = KeyError if isinstance(error, KeyError) else ValueError
+        raise error_kind(printable(f"{file.name}: {error.args[0]}")) from error.__cause__
+    part = FilePart(stored, placement.offset, placement.shape, placement.strides)
     return Array([part], placement.dtype, placement.casts)
 
 

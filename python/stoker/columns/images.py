@@ -15,16 +15,17 @@ from PIL import Image
 from stoker import _core
 from stoker._util.tensors import AnyDtype, is_tensor, torch_is_loaded
 from stoker._util.types import Sample, SampleFunction
-from stoker.columns.archive_index import MemberList
 from stoker.columns.array import Array
 from stoker.columns.array_files import as_array_column
 from stoker.columns.base import Column, NativeField, NativeFields, PythonStep, array_field
 from stoker.columns.context import ReadContext
 from stoker.columns.conversion import Casts, add_normalization, dtype_after, extend_casts
 from stoker.columns.decoding import make_decoder
+from stoker.columns.encoded_files import EncodedFiles
 from stoker.columns.file_identity import RootIdentity, identify_roots
 from stoker.columns.members import MemberBytes
 from stoker.columns.metadata import picture_with_metadata
+from stoker.columns.remote import UrlList, are_urls, is_url, shown
 from stoker.columns.sequences import Ragged
 from stoker.columns.views import ViewFields, view_fields
 from stoker.samplers.generator import draw_seed
@@ -32,7 +33,7 @@ from stoker.transforms.lowering import Lowered, lower
 from stoker.transforms.recognition import is_all_stokers
 from stoker.transforms.view_lowering import LoweredViews, lower_views
 
-Pictures = _core.PathList | MemberList | Ragged | Array
+Pictures = _core.PathList | EncodedFiles | Ragged | Array
 _MODES_BY_CHANNELS = {(): "L", (1,): "L", (3,): "RGB", (4,): "RGBA"}
 
 
@@ -40,8 +41,8 @@ class Images(Column):
     """Pictures as a column of an `ArrayDataset`, or as a dataset without labels.
 
     Args:
-        source: A list of paths, a uint8 array of N x H x W or N x H x W x C, or a `Ragged` of
-            encoded files. Or a column of `open_archive`.
+        source: A list of paths or of `s3://` or `https://` URLs, a uint8 array of N x H x W or
+            N x H x W x C, or a `Ragged` of encoded files. Or a column of `open_archive`.
         transform: Gets each picture as a PIL image would be given. Known steps run natively.
         mode: `"RGB"`, `"L"`, `"RGBA"` or `"I;16"`. By default RGB, or what an array's channels say.
         exif_orientation: Turn each picture upright as its EXIF tag says.
@@ -113,7 +114,7 @@ class Images(Column):
         try:
             arrays = group[0].column.sample_fields(row, [field.dtype for field in group], seed)
         except OSError as error:
-            if isinstance(self.source, _core.PathList | MemberList):
+            if isinstance(self.source, _core.PathList | EncodedFiles):
                 error.path = self.source[row]  # type: ignore[attr-defined]
             raise
         values: list[Sample] = [
@@ -135,7 +136,7 @@ class Images(Column):
     def _has_metadata(self) -> bool:
         # A picture that is upright already must not be turned again.
         return (
-            isinstance(self.source, _core.PathList | MemberList)
+            isinstance(self.source, _core.PathList | EncodedFiles)
             and self.mode != "I;16"
             and not self.exif_orientation
         )
@@ -147,8 +148,10 @@ class Images(Column):
             for root in filter(None, map(self._roots.get, names)):
                 root.check(paths.base)
 
-    def _core_source(self, context: ReadContext) -> _core.PathList | _core.Members | _core.Column:
-        source = self.source.core if isinstance(self.source, MemberList) else self.source
+    def _core_source(
+        self, context: ReadContext
+    ) -> _core.PathList | _core.Members | _core.UrlList | _core.Column:
+        source = self.source.core if isinstance(self.source, EncodedFiles) else self.source
         return source._native_field(context).column if isinstance(source, Column) else source
 
     def _watch(self, context: ReadContext) -> None:
@@ -196,9 +199,9 @@ class Images(Column):
             present: SampleFunction = lowered.present
             goes_straight_to_python = lowered.pipeline.is_empty and (alone or lowered.rest)
             if goes_straight_to_python and self._has_metadata:
-                column, ndim, present = _core.with_paths(column), 1, picture_with_metadata
-                if isinstance(self.source, MemberList):
-                    present = functools.partial(present, members=self.source)
+                files = pictures if isinstance(self.source, EncodedFiles) else None
+                column, ndim = _core.with_paths(column, files), 1
+                present = functools.partial(picture_with_metadata, holds_file=files is not None)
             field = NativeField(column, dtype, ndim, "pictures", lowered.form_name, present)
         elif lowered.rest is None:
             field = array_field(column, dtype, ndim, "pictures", tensors or lowered.is_tensor)
@@ -216,7 +219,7 @@ def relocated(paths: _core.PathList) -> _core.PathList:
 
 
 def _pictures(source: Any) -> Pictures:
-    if isinstance(source, _core.PathList | MemberList):
+    if isinstance(source, _core.PathList | EncodedFiles):
         return source
     if isinstance(source, MemberBytes):
         if type(source) is not MemberBytes:
@@ -227,6 +230,7 @@ def _pictures(source: Any) -> Pictures:
             raise TypeError(f"encoded files are sequences of uint8, unlike {source!r}")
         return source
     if isinstance(source, str | bytes | os.PathLike):
+        source = shown(source) if is_url(source) else source
         raise TypeError(
             f"Images takes a list of paths, not the single path {source!r}. For class folders use "
             "ImageFolder, and for an array file open_array"
@@ -251,7 +255,7 @@ def _pictures(source: Any) -> Pictures:
     return array
 
 
-def _paths(source: Any) -> _core.PathList:
+def _paths(source: Any) -> _core.PathList | UrlList:
     if not isinstance(source, Iterable):
         raise TypeError(f"Images takes paths, a uint8 array or a Ragged, not {source!r:.60}")
     paths = list(source)
@@ -259,6 +263,8 @@ def _paths(source: Any) -> _core.PathList:
         raise TypeError(
             "these bytes are not paths: for encoded files, pass Ragged.from_sequences(files)"
         )
+    if are_urls(paths):
+        return UrlList.of(paths)
     try:
         return _core.PathList(paths)
     except TypeError:

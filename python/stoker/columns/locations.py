@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from stoker import _core
+from stoker.columns import remote
 
 Location = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
@@ -31,6 +32,8 @@ def list_locations(source: Location | Iterable[Location]) -> list[str]:
 
 def open_objects(locations: list[str], base: str | None = None) -> _core.Objects:
     """Opens the result of `list_locations`. Relative paths start from `base`."""
+    if remote.are_urls(locations):
+        return _core.Objects.remote(remote.open_objects(locations))
     return _core.Objects.files(locations, base)
 
 
@@ -39,11 +42,17 @@ def _expand(pattern: str) -> Iterator[str]:
     if os.path.lexists(pattern):
         yield pattern
         return
+    # The query of a web address is no pattern.
+    is_web = remote.is_url(pattern) and pattern.startswith("http")
+    pattern, mark, query = pattern.partition("?") if is_web else (pattern, "", "")
     names = list(islice(_expand_braces(pattern), MAX_NAMES + 1))
     if len(names) > MAX_NAMES:
         raise ValueError(f"{pattern!r} stands for more than {MAX_NAMES:,} names")
     for name in names:
-        yield from _expand_wildcards(name)
+        if remote.is_url(name):
+            yield from (url + mark + query for url in remote.expand_wildcards(name))
+        else:
+            yield from _expand_wildcards(name)
 
 
 def _expand_braces(pattern: str) -> Iterator[str]:

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from stoker._util.shortage import is_shortage
-from stoker.columns.archive_index import MemberList
 from stoker.columns.pillow_files import open_picture
 from stoker.transforms.forms import picture_of
 
@@ -17,17 +16,15 @@ _SHAPE = struct.Struct("=3I")
 _FORMATS = ("JPEG", "PNG", "WEBP")
 
 
-def picture_with_metadata(
-    record: NDArray[np.uint8], members: MemberList | None = None
-) -> Image.Image:
-    """The picture in a sample of `_core.with_paths`, which for `members` has a row as its path."""
+def picture_with_metadata(record: NDArray[np.uint8], holds_file: bool) -> Image.Image:
+    """The picture in a sample of `_core.with_paths`, which holds its path or the file itself."""
     height, width, channels = _SHAPE.unpack(record[-_SHAPE.size :].tobytes())
     length = height * width * channels
     pixels = record[:length].reshape(height, width, channels)
     picture = picture_of(pixels[..., 0] if channels == 1 else pixels)
-    path = os.fsdecode(record[length : -_SHAPE.size].tobytes())
+    appendix = record[length : -_SHAPE.size].tobytes()
     try:
-        source = path if members is None else members.read(int(path))
+        source = appendix if holds_file else os.fsdecode(appendix)
         with open_picture(source, formats=_FORMATS) as file:
             # The colour key is in terms of the stored pixels.
             picture.info = {key: value for key, value in file.info.items() if key != "transparency"}

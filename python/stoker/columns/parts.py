@@ -30,7 +30,10 @@ from stoker.columns.file_identity import (
 BasicIndex = tuple[Index, ...]
 # One shard as `_core.Table` takes it: a mapping with an offset, a shape and strides, or an array
 # with whether a file backs it.
-CoreShard = tuple[_core.Mapping, int, tuple[int, ...], tuple[int, ...]] | tuple[AnyArray, bool]
+CoreShard = (
+    tuple[_core.Mapping | _core.RemoteObject, int, tuple[int, ...], tuple[int, ...]]
+    | tuple[AnyArray, bool]
+)
 Memmap: TypeAlias = "np.memmap[Any, AnyDtype]"
 # A file if there is one, an offset or address, a shape and strides. Equal for views of equal bytes.
 Location = tuple[str | None, int, tuple[int, ...], tuple[int, ...]]
@@ -68,15 +71,22 @@ def _map_version(path: str, given_path: str, version: tuple[int, int] | None) ->
     return MappedFile(mapping, given_path)
 
 
+@dataclasses.dataclass(frozen=True)
+class RemoteFile:
+    """An object in a store, in the place of a `MappedFile`."""
+
+    mapping: _core.RemoteObject
+
+
 # What the shared memory of multiprocessing comes as.
 _SHARED_BUFFERS = (mmap.mmap, ctypes.Array)
 
 
 @dataclasses.dataclass(frozen=True)
 class FilePart:
-    """A strided view of a file that `open_array` has mapped."""
+    """A strided view of a file that `open_array` has mapped, or of a remote object."""
 
-    file: MappedFile
+    file: MappedFile | RemoteFile
     offset: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
@@ -85,7 +95,7 @@ class FilePart:
     is_editable = False
 
     @property
-    def mapping(self) -> _core.Mapping:
+    def mapping(self) -> _core.Mapping | _core.RemoteObject:
         return self.file.mapping
 
     @property

@@ -119,6 +119,9 @@ class Ragged(_Runs):
                 "offsets must be a vector of one more integer than there are samples, not "
                 f"{offsets!r}"
             )
+        if offsets._is_remote:
+            # A batch's requests are made from its offsets, so those must be at hand.
+            offsets = offsets._copy()
         self.offsets: Array = offsets.astype(np.int64)
         self._check_offsets()
 

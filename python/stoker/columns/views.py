@@ -10,7 +10,7 @@ ViewFields: TypeAlias = list[NativeField] | tuple[NativeField, ...]
 
 
 def view_fields(
-    pictures: _core.PathList | _core.Members | _core.Column,
+    pictures: _core.PathList | _core.Members | _core.UrlList | _core.Column,
     decoder: _core.Decoder,
     lowered: LoweredViews,
 ) -> ViewFields:

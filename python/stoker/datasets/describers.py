@@ -7,22 +7,22 @@ from stoker._util.patching import patched_method
 from stoker._util.tensors import AnyArray
 from stoker._util.types import Sample
 from stoker.columns.annotations import Boxes, KeyPoints, Masks
-from stoker.columns.archive_index import MemberList
 from stoker.columns.array import Array, array_in_memory
 from stoker.columns.base import Column, NativeField
 from stoker.columns.context import ReadContext
+from stoker.columns.encoded_files import EncodedFiles
 from stoker.columns.images import Images
 from stoker.columns.labels import Labels
 from stoker.columns.members import MEMBER_COLUMNS
 from stoker.columns.records import JointField, is_joint, plan_record
 from stoker.columns.sequences import Ragged, Windows
 from stoker.columns.table_columns import Floats, Lists, Numbers, Strings, Struct
-from stoker.datasets.archive_folder import ArchiveFolder
 from stoker.datasets.array_dataset import ArrayDataset, TensorDataset
 from stoker.datasets.base import ConcatDataset
 from stoker.datasets.folder import DatasetFolder, ImageFolder, PictureLoader
 from stoker.datasets.packed import PackedFolder
 from stoker.datasets.stack import StackDataset
+from stoker.datasets.stored_folder import StoredFolder
 from stoker.datasets.structure import (
     DESCRIBERS,
     ConcatOf,
@@ -89,11 +89,11 @@ def _describe_folder(dataset: DatasetFolder, context: ReadContext) -> Structure:
 
 
 def _members(
-    archive: ArchiveFolder, paths: _core.PathList, context: ReadContext
-) -> _core.PathList | MemberList:
+    archive: StoredFolder, paths: _core.PathList, context: ReadContext
+) -> _core.PathList | EncodedFiles:
     members = context.converted(paths, archive.find)  # type: ignore[arg-type]
     if members is None:
-        raise NotNativeError("some of the folder's samples lie outside its archive")
+        raise NotNativeError("some of the folder's samples lie outside its archive or bucket")
     return members
 
 

@@ -13,12 +13,14 @@ from PIL import Image
 
 from stoker import _core
 from stoker._util.types import Sample
-from stoker.columns.archive_index import CacheDir, MemberList
+from stoker.columns.archive_index import CacheDir
 from stoker.columns.array_files import PathLike
 from stoker.columns.decoding import make_decoder
+from stoker.columns.encoded_files import EncodedFiles
 from stoker.columns.file_identity import RootIdentity
 from stoker.columns.images import Images, relocated
-from stoker.datasets.archive_folder import ArchiveFolder, find_archive
+from stoker.columns.remote import UrlList, is_url, shown
+from stoker.datasets.archive_folder import find_archive
 from stoker.datasets.listing import (
     IMG_EXTENSIONS,
     Extensions,
@@ -26,6 +28,7 @@ from stoker.datasets.listing import (
     class_names,
     list_files,
 )
+from stoker.datasets.stored_folder import StoredFolder
 from stoker.datasets.vision import Transform, VisionDataset
 
 Validator = Callable[[str], bool] | None
@@ -39,10 +42,11 @@ class PictureLoader:
     exif_orientation: bool = False
 
     def __call__(self, path: PathLike) -> Image.Image:
-        picture: Image.Image = self.column(_core.PathList([path]), None)[0]
+        files = UrlList.of([path]) if is_url(path) else _core.PathList([path])
+        picture: Image.Image = self.column(files, None)[0]
         return picture
 
-    def column(self, paths: _core.PathList | MemberList, transform: Transform) -> Images:
+    def column(self, paths: _core.PathList | EncodedFiles, transform: Transform) -> Images:
         return Images(paths, transform, mode=self.mode, exif_orientation=self.exif_orientation)
 
 
@@ -56,8 +60,9 @@ class DatasetFolder(VisionDataset):
 
     Args:
         root: The directory, zip or tar with one folder for each class, or a folder inside an
-            archive, such as `"data.zip/train"`. A relative one outlasts `os.chdir`.
-        loader: Reads one sample from a path. For a member of an archive it gets a binary file.
+            archive, such as `"data.zip/train"`. A relative one outlasts `os.chdir`. Or a URL: of
+            an archive, or such as `"s3://bucket/train"`.
+        loader: Reads one sample from a path. In an archive or a bucket it gets a binary file.
         extensions: The endings of the files to take, in lower case, such as `(".npy",)`.
         transform: Called with each sample.
         target_transform: Called with each class index.
@@ -72,7 +77,7 @@ class DatasetFolder(VisionDataset):
     """
 
     _listing: Listing | None = None
-    _archive: ArchiveFolder | None = None
+    _archive: StoredFolder | None = None
     _root_identity: RootIdentity | None = None
     # The directory from which relative paths start. If empty, the current one.
     _base = ""
@@ -97,6 +102,9 @@ class DatasetFolder(VisionDataset):
         self.loader = loader
         self.extensions = extensions
         self._archive = find_archive(self.root, cache_dir)
+        if is_url(root):
+            # `repr` prints the root, and a signed address is a secret.
+            self.root = shown(root)
         self._selection = (extensions, is_valid_file, skip_hidden)
         self.classes, self.class_to_idx = self.find_classes(self.root)
         # A lambda must not keep the dataset from being pickled.
@@ -196,7 +204,7 @@ class DatasetFolder(VisionDataset):
     def __getitem__(self, index: int) -> tuple[Sample, Sample]:
         flat = self._flat
         path, target = self.samples[index] if flat is None else flat.sample(index)
-        if flat is not None and isinstance(flat.paths, MemberList):
+        if flat is not None and isinstance(flat.paths, EncodedFiles):
             sample = self._load_member(flat.paths, range(len(self))[index])
         elif self._archive is not None and (found := self._archive.find([path])):
             sample = self._load_member(found, 0)
@@ -220,6 +228,8 @@ class DatasetFolder(VisionDataset):
         return self._base
 
     def _load(self, path: str) -> Sample:
+        if is_url(path):
+            return self._load_member(UrlList.of([path]), 0)
         base = self._checked_base()
         if type(self.loader) is PictureLoader:
             return self.loader.column(_core.PathList([path], base), self.transform)[0]
@@ -230,7 +240,7 @@ class DatasetFolder(VisionDataset):
         sample = self.loader(path)
         return sample if self.transform is None else self.transform(sample)
 
-    def _load_member(self, members: MemberList, row: int) -> Sample:
+    def _load_member(self, members: EncodedFiles, row: int) -> Sample:
         if type(self.loader) is PictureLoader:
             return self.loader.column(members, self.transform)[row]
         file = io.BytesIO(members.read(row))
@@ -239,7 +249,7 @@ class DatasetFolder(VisionDataset):
         return sample if self.transform is None else self.transform(sample)
 
 
-def _lister(root: PathLike, archive: ArchiveFolder | None) -> Callable[..., Listing]:
+def _lister(root: PathLike, archive: StoredFolder | None) -> Callable[..., Listing]:
     return archive.list_files if archive else functools.partial(list_files, root)
 
 
@@ -250,10 +260,11 @@ class ImageFolder(DatasetFolder):
 
     Args:
         root: The directory, zip or tar with one folder for each class, or a folder inside an
-            archive, such as `"data.zip/train"`. A relative one outlasts `os.chdir`.
+            archive, such as `"data.zip/train"`. A relative one outlasts `os.chdir`. Or a URL: of
+            an archive, or such as `"s3://bucket/train"`.
         transform: Gets each picture as a PIL image would be given. Known steps run natively.
         target_transform: Called with each class index.
-        loader: Reads one picture from a path, in Python. For a member of an archive it gets a
+        loader: Reads one picture from a path, in Python. In an archive or a bucket it gets a
             binary file.
         is_valid_file: Chooses files by their path, in place of their extension.
         allow_empty: Keep classes that have no files.

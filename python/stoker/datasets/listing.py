@@ -14,8 +14,8 @@ from stoker import _core
 from stoker._util.ranks import rank_cores
 from stoker._util.text import printable
 from stoker._util.warn import warn
-from stoker.columns.archive_index import MemberList
 from stoker.columns.array_files import PathLike
+from stoker.columns.encoded_files import EncodedFiles
 
 IMG_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 _OTHER_PICTURES = (".gif", ".jfif", ".jpe", ".avif", ".heic", ".heif", ".jp2", ".jxl")
@@ -30,7 +30,7 @@ Label: TypeAlias = Any
 class Listing(NamedTuple):
     """A folder's samples in flat buffers. The files of each class lie together."""
 
-    paths: _core.PathList | MemberList
+    paths: _core.PathList | EncodedFiles
     class_labels: list[Label]
     # For each class, its number of files, and the running total of those.
     counts: list[int]
@@ -152,7 +152,7 @@ def check_selection(
 
 def checked_listing(
     root: str,
-    paths: _core.PathList | MemberList,
+    paths: _core.PathList | EncodedFiles,
     counts: list[int],
     class_to_idx: Mapping[str, Label],
     extensions: Extensions,

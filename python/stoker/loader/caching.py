@@ -39,6 +39,8 @@ class CacheOwner:
         """`went_unused` says that batches have been loaded without a look at the cache."""
         if self.store is None or self._recipes or (plan.defers_pictures and not went_unused):
             return
+        if any(field.column.is_remote for field in native_fields(plan.tree)):
+            return
         if plan.defers_pictures:
             reason = "this dataset has opened no JPEG or PNG file with Pillow"
         elif plan.layout is None:

@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from stoker import _core
 from stoker._util.warn import warn
 from stoker.columns.annotations import Annotation, Masks
-from stoker.columns.archive_index import MemberList
+from stoker.columns.encoded_files import EncodedFiles
 from stoker.columns.images import Images, Pictures
 from stoker.columns.sequences import Ragged
 from stoker.datasets.folder import DatasetFolder
@@ -105,7 +105,7 @@ def _pictures_key(source: Pictures) -> Hashable:
         # A sample of the paths is enough, and a list may have millions.
         rows, base = range(0, len(source), len(source) // 1000 + 1), source.base
         return tuple(os.path.abspath(os.path.join(base, source[row])) for row in rows)
-    if isinstance(source, MemberList):
+    if isinstance(source, EncodedFiles):
         return tuple(map(source.__getitem__, range(0, len(source), len(source) // 1000 + 1)))
     array = source.values if isinstance(source, Ragged) else source
     return tuple(part.location for part in array._parts)

@@ -127,9 +127,8 @@ impl ByteSource for Members {
             let Archive { object, index } = &self.archives[group[0].0];
             let range = |&(_, entry): &(usize, usize)| range_of(index.place(entry)).ok()?;
             let ranges: Vec<_> = group.iter().filter_map(range).collect();
-            if !ranges.is_empty() {
-                object.read_ahead(&ranges);
-            }
+            // Even with no range, since that is how a column is found to be remote.
+            object.read_ahead(&ranges);
         }
     }
 

@@ -1,9 +1,10 @@
 """What all executors have in common: they take an epoch's tasks and give its batches, in order."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from stoker.execution.fetch.choose import Start
+from stoker.execution.fetch.draws import Draws, DrawsStart
 from stoker.execution.fetch.result import FetchResult, Timings
 from stoker.plan.plan import Plan
 from stoker.plan.settings import Settings
@@ -24,6 +25,10 @@ class EpochRun(NamedTuple):
     first_worker: int = 0
     starts: Sequence[Start] | None = None
     delivered: int = 0
+    # For worker processes that report their draws: where each starts, and who is told. That gets
+    # the worker, the report, and whether it is from the end of the worker's epoch.
+    draws: Sequence[DrawsStart] | None = None
+    on_draws: Callable[[int, Draws, bool], None] | None = None
 
     @property
     def stream_key(self) -> tuple[int, int]:

@@ -34,7 +34,8 @@ class PoolOwner:
         try:
             pool.abandon_tasks()
             for worker in range(pool.size):
-                begin = BeginEpoch(run.stream_key, run.start_of(worker), run.plan)
+                draws = None if run.draws is None else run.draws[worker]
+                begin = BeginEpoch(run.stream_key, run.start_of(worker), run.plan, draws)
                 pool.send(worker, pool.pack(worker, begin))
             executor = WorkerExecutor(run, pool, self._carryover, owner=self)
         except BaseException:

@@ -32,12 +32,23 @@ class Bottomless(stoker.IterableDataset):
         pytest.fail("read without end")
 
 
+def on_other_ranks():
+    def build(ranks):
+        sampler = stoker.BucketBatchSampler(ROWS, 2, num_replicas=ranks, rank=0)
+        return StatefulDataLoader(ROWS, batch_sampler=sampler, generator=seeded())
+
+    next(iter(first := build(2)))
+    (second := build(3)).load_state_dict(first.state_dict())
+    return second
+
+
 LOADERS = {
     "shuffled": lambda: StatefulDataLoader(ROWS, 4, True, generator=seeded()),
     "lazy": lambda: StatefulDataLoader(ROWS, 4, sampler=stoker.LazyShuffleSampler(ROWS)),
     "distributed": lambda: StatefulDataLoader(
         ROWS, 4, sampler=stoker.DistributedSampler(ROWS, 2, 0)
     ),
+    "buckets on other ranks": on_other_ranks,
     "endless sampler": lambda: StatefulDataLoader(ROWS, 4, sampler=Bottomless()),
     "endless stream": lambda: StatefulDataLoader(Bottomless(), 4),
     "sampler state": lambda: StatefulDataLoader(np.arange(999), 2, sampler=StatefulSampler()),

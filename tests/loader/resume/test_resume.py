@@ -270,12 +270,11 @@ def test_what_python_code_draws():
     check_every_stop(lambda: StatefulDataLoader(Noise(range(6)), 2, True))
 
     original, resumed = (StatefulDataLoader(Noise(range(2)), num_workers=1) for _ in range(2))
-    first = next(batches := iter(original))
+    next(batches := iter(original))
     state = through_json(original)
-    list(batches)
-    later = list(original)
+    expected = [*batches, *original]
     resumed.load_state_dict(state)
-    assert_same([*resumed, *resumed], [first, *later])
+    assert_same([*resumed, *resumed], expected)
 
 
 @pytest.mark.parametrize(("before", "after"), [(2, 0), (0, 2)])

@@ -1,6 +1,7 @@
 """Users keep their states, so the files of a released version are never written anew."""
 
 import json
+import random
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +58,34 @@ def test_version_1(name):
     loader.load_state_dict(stored(name)["state"])
     batches = [batch.tolist() for _ in range(2) for batch in loader]
     assert [batches[0], batches[-2], len(batches)] == stored(name)["then"]
+
+
+class Noise(list):
+    def __getitem__(self, index):
+        return [index, random.random(), np.random.rand(), torch.rand(()).item()]
+
+
+def on_ranks(name, ranks):
+    """Each stored state of version 2 is from 2 batches on 2 ranks, and then 2 on 3."""
+    share = {"num_replicas": ranks, "rank": 1}
+    if name == "buckets":
+        sampler = stoker.BucketBatchSampler(ROWS % 7 + 1, None, 10 * ranks, **share)
+        return stoker.StatefulDataLoader(ROWS, batch_sampler=sampler)
+    if name == "draws":
+        sampler = stoker.LazyShuffleSampler(ROWS, **share)
+        return stoker.StatefulDataLoader(
+            Noise(ROWS), ranks, sampler=sampler, num_workers=1, collate_fn=np.array
+        )
+    sampler = stoker.BlockShuffleSampler(ROWS, 4, 2, **share)
+    return stoker.StatefulDataLoader(ROWS, ranks, sampler=sampler)
+
+
+@pytest.mark.parametrize("name", ["blocks", "buckets", "draws"])
+def test_version_2(name):
+    kept = json.loads(Path(__file__).with_name("states-version-2.json").read_text())[name]
+    (loader := on_ranks(name, 4)).load_state_dict(kept["state"])
+    batches = [batch.tolist() for batch in loader]
+    assert [batches[0], batches[-1], len(batches)] == kept["then"]
 
 
 def test_a_stored_state_goes_on_in_torchs_order():

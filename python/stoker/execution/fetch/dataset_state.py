@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeGuard
 
 from stoker._util.types import Index, Sample
+from stoker.execution.fetch.draws import DrawLog
 from stoker.execution.fetch.result import Fetcher, FetchResult
 from stoker.plan.tasks import Task
 
@@ -43,6 +44,8 @@ class WorkerStart(NamedTuple):
     progress: WorkerProgress
     # The worker's batches from one snapshot to the next. With 0, only its first batch has one.
     snapshot_interval: int
+    # A worker process adds its own.
+    draws: DrawLog | None = None
 
 
 class StatefulMapFetcher:
@@ -55,10 +58,14 @@ class StatefulMapFetcher:
         self._start = start
         self._until_snapshot = 0
         load_state(dataset, start.progress.dataset_state)
+        if start.draws is not None:
+            start.draws.restore("snapshot")
         for indices in start.progress.indices_since:
             # The saved run has already raised this batch's error.
             with contextlib.suppress(Exception):
                 fetcher.fetch(Task(0, indices))
+        if start.draws is not None:
+            start.draws.restore("latest")
 
     def fetch(self, task: Task) -> FetchResult:
         result = self._fetcher.fetch(task)

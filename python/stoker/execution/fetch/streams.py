@@ -1,5 +1,6 @@
 """Fetches from an iterable dataset, and keeps track of how far it has got."""
 
+import contextlib
 import itertools
 from collections.abc import Iterable, Iterator
 from time import perf_counter
@@ -16,6 +17,7 @@ from stoker.execution.fetch.dataset_state import (
     load_state,
     state_of,
 )
+from stoker.execution.fetch.draws import DrawLog, Moment
 from stoker.execution.fetch.result import FetchResult
 from stoker.plan.plan import Plan
 from stoker.plan.settings import FetchSpec
@@ -53,9 +55,12 @@ class StreamFetcher(BaseFetcher):
     def _open(self) -> Iterator[Sample]:
         return iter(self._dataset)
 
+    def _next_samples(self, stream: Iterator[Sample], count: int) -> Iterator[Sample]:
+        return _take(stream, count)
+
     def _read_batch(self) -> list[Sample]:
         """The samples of the next batch, or none at the end."""
-        samples = [] if self._ended else list(_take(self._stream, self._wanted))
+        samples = [] if self._ended else list(self._next_samples(self._stream, self._wanted))
         self._ended = len(samples) < self._wanted
         return [] if self._ended and self._spec.drop_last else samples
 
@@ -71,10 +76,16 @@ class StatefulStreamFetcher(StreamFetcher):
         key: tuple[int, int],
         start: WorkerStart,
     ) -> None:
-        self._progress, self._snapshot_interval = start
+        self._progress, self._snapshot_interval, draws = start
+        # Until the stream has caught up with a saved position in mid-epoch.
+        self._draws = draws if draws and draws.has_drawn and self._progress.samples else None
+        # What the generators are set to once the next sample has been read.
+        self._due_states: dict[str, bytes] = {}
         self._until_snapshot = 0
         self._to_skip = 0
         self._may_reopen = has_state(spec.dataset) and not self._progress.samples
+        if draws is not None and not self._progress.samples:
+            draws.note_start()
         super().__init__(spec, plan, engine, key)
         self._ended, self._samples_read = self._progress.ended, self._progress.samples
 
@@ -84,7 +95,10 @@ class StatefulStreamFetcher(StreamFetcher):
         started, dataset = perf_counter(), self._dataset
         # An error may lose samples or a snapshot, so the batch after one always has a snapshot.
         until_snapshot, self._until_snapshot = self._until_snapshot, 0
-        self._skip(self._stream)
+        if self._to_skip:
+            self._skip(self._stream)
+            if self._draws is not None:
+                self._draws.restore("latest")
         samples = self._read_batch()
         _forget_loaded_state(dataset)
         may_reopen, self._may_reopen = self._may_reopen, False
@@ -101,6 +115,33 @@ class StatefulStreamFetcher(StreamFetcher):
         return FetchResult(batch, len(samples) or None, progress=self._progress)
 
     def _open(self) -> Iterator[Sample]:
+        """A stream that shuffles as it opens must draw what it drew at the epoch's start."""
+        draws, saved = self._draws, self._progress
+        if draws is None or saved.ended:
+            return self._open_as_saved()
+        if saved.must_fast_forward:
+            draws.restore("start")
+            return self._open_as_saved()
+        moment: Moment = "snapshot" if saved.samples_since else "latest"
+        # A generator function opens only when its first sample is asked for.
+        late = _drawn_on_opening(self._dataset, draws)
+        draws.restore(moment)
+        self._due_states = {name: state for name, state in draws.states().items() if name in late}
+        draws.restore("start")
+        stream = self._open_as_saved()
+        draws.restore(moment, except_for=late)
+        return stream
+
+    def _next_samples(self, stream: Iterator[Sample], count: int) -> Iterator[Sample]:
+        if not self._due_states:
+            return _take(stream, count)
+        assert self._draws is not None
+        due, self._due_states = self._due_states, {}
+        first = list(_take(stream, 1))
+        self._draws.set_states(due)
+        return itertools.chain(first, _take(stream, count - 1 if first else 0))
+
+    def _open_as_saved(self) -> Iterator[Sample]:
         """Loads in torchdata's order: the dataset's state, then `iter()`, then the iterator's."""
         dataset, saved = self._dataset, self._progress
         stream = load_iterable_state(dataset, saved.dataset_state)
@@ -121,7 +162,7 @@ class StatefulStreamFetcher(StreamFetcher):
 
     def _skip(self, stream: Iterator[Sample]) -> None:
         count, self._to_skip = self._to_skip, 0
-        found = count and sum(1 for _ in _take(stream, count))
+        found = count and sum(1 for _ in self._next_samples(stream, count))
         # The state may be that of a rank whose last batch was longer.
         if count - found > self._wanted:
             raise ValueError(
@@ -140,6 +181,37 @@ class StatefulStreamFetcher(StreamFetcher):
         self._progress = progress._replace(
             dataset_state=state_of(dataset), iterator_state=iterator_state
         )
+
+
+def _drawn_on_opening(dataset: Iterable[Sample], draws: DrawLog) -> set[str]:
+    """The generators from which a stream draws when it is opened in mid-epoch.
+
+    It reads two samples, and then the second again as the first of a stream that starts there.
+    """
+    attributes = getattr(dataset, "__dict__", {})
+    before, late = dict(attributes), set(draws.states())
+    # An error will come again, at its own batch.
+    with contextlib.suppress(Exception):
+        draws.restore("start")
+        stream = iter(dataset)
+        next(stream)
+        dataset_state = state_of(dataset)
+        iterator_state = None if stream is dataset else state_of(stream)
+        between = draws.states()
+        next(stream, None)
+        unbroken = draws.states()
+        del stream
+        opened = load_iterable_state(dataset, dataset_state)
+        stream = iter(dataset) if opened is None else opened
+        load_state(stream, iterator_state)
+        draws.set_states(between)
+        next(stream, None)
+        late = {name for name, state in draws.states().items() if state != unbroken[name]}
+        del stream
+    # Its state may not cover all that `__iter__` assigns, such as a count of passes.
+    attributes.clear()
+    attributes.update(before)
+    return late
 
 
 def _take(stream: Iterator[Sample], count: int) -> Iterator[Sample]:

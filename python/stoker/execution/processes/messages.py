@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from stoker import _core
 from stoker._util.tensors import to_tensor
+from stoker.execution.fetch.draws import Draws
 from stoker.execution.fetch.result import FetchResult, Timings
 from stoker.execution.processes.channels import Message
 from stoker.execution.processes.slabs import MIN_SHARED_BYTES, Claim, MappedSlabs, SlabPool
@@ -40,7 +41,7 @@ def pack_request(request: Request, mapped: MappedSlabs | None) -> bytes:
     if request is None:
         body = _END, None, None
     elif isinstance(request, BeginEpoch):
-        body = _BEGIN, request.key, dumps(request.start)
+        body = _BEGIN, request.key, dumps((request.start, request.draws))
     elif (plain := _pack_plain(request.indices)) is not None:
         body = _PLAIN_TASK, request.position, plain
     else:
@@ -56,9 +57,10 @@ def unpack_request(message: Message, pool: SlabPool | None) -> Request:
         return Task(head, _core.unpack_plain(body, to_tensor))
     if kind == _END:
         return None
-    return (
-        BeginEpoch(head, pickle.loads(body)) if kind == _BEGIN else Task(head, pickle.loads(body))
-    )
+    if kind == _BEGIN:
+        start, draws = pickle.loads(body)
+        return BeginEpoch(head, start, draws=draws)
+    return Task(head, pickle.loads(body))
 
 
 class ReplyWriter:
@@ -86,18 +88,18 @@ class ReplyWriter:
                 self._pool.unclaim(self._claims.pop()[0])
             raise
 
-    def seal(self, times: Timings | None, findings: Findings | None) -> bytes:
+    def seal(self, times: Timings | None, findings: Findings | None, draws: Draws | None) -> bytes:
         """The message. Drop the batch first: a slab that is still in use then has to be copied."""
         pool, payload = self._pool, self._payload
         if pool is None:
-            return _dump_reply((payload, self._kind, (), None), times, findings)
+            return _dump_reply((payload, self._kind, (), None, draws), times, findings)
         buffers = [self._hand_over(pool, slab, size) for slab, size in self._claims]
         # A long message would fill the socket, and the worker could not go on to its next task.
         place: Place | None = payload
         if payload is not None and len(payload) >= MIN_SHARED_BYTES:
             place = self._copy(pool, np.frombuffer(payload, np.uint8))
         slab_changes = pool.next_number, pool.end_batch()
-        return _dump_reply((place, self._kind, buffers, slab_changes), times, findings)
+        return _dump_reply((place, self._kind, buffers, slab_changes, draws), times, findings)
 
     def _place(self, buffer: pickle.PickleBuffer) -> bool:
         assert self._pool is not None
@@ -132,19 +134,19 @@ def _dump_reply(
 
 def unpack_reply(message: Message, mapped: MappedSlabs | None) -> Reply:
     """The batch itself is unpickled only if somebody wants it."""
-    payload, kind, buffers, slab_changes, times, findings = pickle.loads(message)
+    payload, kind, buffers, slab_changes, draws, times, findings = pickle.loads(message)
     if mapped is not None:
         mapped.update(*slab_changes)
         if buffers or type(payload) is tuple:
             places = [payload, *buffers]
             arrays = mapped.borrow([place for place in places if type(place) is tuple])
             if arrays is None:
-                return Reply(_report_unmapped, times, findings)
+                return Reply(_report_unmapped, times, findings, draws)
             borrowed = iter(arrays)
             payload, *buffers = [next(borrowed) if type(it) is tuple else it for it in places]
     if payload is None:
-        return Reply(None, times, findings)
-    return Reply(functools.partial(_open, kind, payload, buffers), times, findings)
+        return Reply(None, times, findings, draws)
+    return Reply(functools.partial(_open, kind, payload, buffers), times, findings, draws)
 
 
 def _open(

@@ -16,6 +16,7 @@ import numpy as np
 from stoker import _core
 from stoker._util.tensors import torch_is_loaded
 from stoker._util.worker_info import WorkerInfo, enter_worker_process
+from stoker.execution.fetch.draws import Draws
 from stoker.execution.fetch.result import Timings
 from stoker.execution.processes.channels import Message, WorkerEnd, is_shut_down
 from stoker.execution.processes.messages import ReplyWriter, unpack_request
@@ -168,8 +169,8 @@ def _receive(end: WorkerEnd) -> Message:
 
 def _fill(
     writer: ReplyWriter, worker_state: Worker, worker: int, task: Task | None
-) -> tuple[Timings | None, Findings | None]:
-    """Answers a task, and returns the times and findings. The batch dies with this frame."""
+) -> tuple[Timings | None, Findings | None, Draws | None]:
+    """Answers a task, and returns what else to send. The batch dies with this frame."""
     result, times, findings = worker_state.answer(task)
     if isinstance(result, Exception):
         writer.fill(PickledError.of(result, worker, task))
@@ -182,7 +183,7 @@ def _fill(
             )
             refusal.__cause__ = error
             writer.fill(PickledError.of(refusal, worker, task))
-    return times, findings
+    return times, findings, worker_state.report_draws(result)
 
 
 def _enter(arguments: WorkerArguments, dataset: object) -> None:

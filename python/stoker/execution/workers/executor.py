@@ -35,6 +35,7 @@ class WorkerExecutor:
         self._warnings = DuplicateWarnings(settings, carryover.warned)
         self._pinner = None if run.plan.pin is None else PinningThread(run.plan.pin.function)
         self._times = Timings()
+        self._on_draws = run.on_draws
         self._tasks: Iterator[Task] | None = (
             itertools.repeat(Task(0, None)) if tasks is None else tasks
         )
@@ -65,7 +66,9 @@ class WorkerExecutor:
                 finally:
                     # A cycle through this frame would keep the iterator and its workers alive.
                     del worker
-            open_reply, times, findings = pool.replies[worker].popleft()
+            open_reply, times, findings, draws = pool.replies[worker].popleft()
+            if draws is not None and self._on_draws is not None:
+                self._on_draws(worker, draws, open_reply is None)
             if times is not None:
                 self._times.merge(times)
             if open_reply is None:

@@ -10,6 +10,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple, TypeAlias
 
 from stoker.execution.fetch.choose import Start
+from stoker.execution.fetch.draws import Draws, DrawsStart
 from stoker.execution.fetch.result import FetchResult, Timings
 from stoker.execution.workers.duplicates import Findings
 from stoker.plan.plan import Plan
@@ -29,6 +30,8 @@ class BeginEpoch(NamedTuple):
     start: Start
     # For threads only, whose plan reads this epoch's copies of the columns.
     plan: Plan | None = None
+    # For processes only, and only if the loader can be resumed.
+    draws: DrawsStart | None = None
 
 
 # What a worker is sent. None ends its epoch.
@@ -42,6 +45,8 @@ class Reply(NamedTuple):
     open: Callable[[], FetchResult] | None
     times: Timings | None
     findings: Findings | None
+    # The states of the worker's global generators, as far as they have changed.
+    draws: Draws | None = None
 
 
 @dataclass

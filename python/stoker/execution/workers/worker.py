@@ -7,7 +7,8 @@ from time import perf_counter
 from typing import NamedTuple
 
 from stoker import _core
-from stoker.execution.fetch.choose import make_fetcher
+from stoker.execution.fetch.choose import Start, make_fetcher
+from stoker.execution.fetch.draws import DrawLog, Draws
 from stoker.execution.fetch.result import Fetcher, FetchResult, Timings
 from stoker.execution.workers.duplicates import Findings, InheritedState, fingerprint
 from stoker.execution.workers.pool import BeginEpoch
@@ -39,6 +40,8 @@ class Worker:
         self._is_first = True
         self._unreported_seconds = 0.0
         self._salt: tuple[int, ...] = ()
+        self._draws: DrawLog | None = None
+        self._takes_snapshots = False
 
     @contextlib.contextmanager
     def setting_up(self) -> Iterator[None]:
@@ -76,8 +79,9 @@ class Worker:
             spec, key = self._spec, (salted(seed, self._salt), epoch)
             plan = self._plan if spec.worker_init_fn is not None else request.plan or self._plan
             try:
+                start = self._follow_draws(request)
                 self._fetcher = make_fetcher(
-                    spec, plan, self._engine, key, request.start, in_worker_process=self._is_process
+                    spec, plan, self._engine, key, start, in_worker_process=self._is_process
                 )
             except Exception as error:
                 self._error = error
@@ -106,6 +110,25 @@ class Worker:
             checksum = fingerprint(result.batch) if self._is_stream else None
             findings = Findings(checksum, self._inherited.used())
         return tuple.__new__(Answer, (result, times, findings))
+
+    def report_draws(self, result: FetchResult | Exception | None) -> Draws | None:
+        """How the global generators have moved on, up to the answer `result`."""
+        if self._draws is None:
+            return None
+        if not self._takes_snapshots or result is None:
+            return self._draws.report(None)
+        progress = None if isinstance(result, Exception) else result.progress
+        return self._draws.report(progress is not None and not progress.samples_since)
+
+    def _follow_draws(self, request: BeginEpoch) -> Start:
+        """Go on from the saved draws, and let a fetcher that reads samples again reach them."""
+        if request.draws is None:
+            return request.start
+        self._draws = self._draws or DrawLog(request.draws.rank)
+        self._draws.begin(request.draws.saved)
+        self._draws.restore("latest")
+        self._takes_snapshots = request.start is not None
+        return request.start and request.start._replace(draws=self._draws)
 
     def _take_error(self) -> Exception | None:
         error = self._error

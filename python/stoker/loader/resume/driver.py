@@ -2,7 +2,9 @@
 
 import copy
 import inspect
+import numbers
 
+from stoker._util.ranks import detect_rank
 from stoker._util.warn import warn
 from stoker.execution.executor import EpochRun, Executor
 from stoker.execution.fetch.dataset_state import (
@@ -13,6 +15,7 @@ from stoker.execution.fetch.dataset_state import (
     load_iterable_state,
     load_state,
 )
+from stoker.execution.fetch.draws import Draws, DrawsStart
 from stoker.loader.driver import Driver
 from stoker.loader.resume import state as states
 from stoker.loader.resume.sampling import Sampling
@@ -38,6 +41,7 @@ class StatefulDriver(Driver):
         # The parts of that state which carry over into a new epoch.
         self._loaded_streams: tuple[WorkerProgress, ...] = ()
         self._loaded_iterator_state: UserState = None
+        self._loaded_draws: dict[int, Draws] = {}
         # The saved run's choice holds for good, since the order of later epochs depends on it.
         self._loaded_keeps_seed: bool | None = None
 
@@ -53,9 +57,12 @@ class StatefulDriver(Driver):
         elif tracker is None or tracker.finished:
             sampling = Sampling(settings)
             state = states.between_epochs(sampling, self._key, self._next_start(sampling))
+            states.write_draws(state, self._next_draws(settings))
         else:
             position = tracker.before_last if before_last_batch else tracker.delivered
             state = states.within_epoch(tracker, position, _own_dataset_state(tracker, position))
+            draws = tracker.draws_before_last if before_last_batch else tracker.draws
+            states.write_draws(state, draws)
         state = copy.deepcopy(state)
         state["keeps_seed"] = self._keeps_seed(settings)
         state["checksums"] = states.checksums(state)
@@ -74,6 +81,7 @@ class StatefulDriver(Driver):
         self._key = states.read_key(state)
         self._loaded_streams = position.workers
         self._loaded_iterator_state = position.iterator_state
+        self._loaded_draws = states.read_draws(state)
         self._loaded_keeps_seed = None if sampling.is_stream else state.get("keeps_seed")
         self._loaded = state if state["epoch"] is not None else None
 
@@ -95,13 +103,13 @@ class StatefulDriver(Driver):
             if not _has_moved_on(sampling, self._loaded["sampler_epoch"], saved["sampler_epoch"]):
                 return self._resume(sampling, self._loaded, saved)
             self.leave_saved_epoch()
-        start = self._next_start(sampling)
+        start, draws = self._next_start(sampling), self._next_draws(settings)
         blank = self._blank_progress(sampling)
         start = start._replace(workers=start.workers or blank)
         # The last epoch's iterators are released first, since closing one may change a state.
         self._tracker = None
         tracker = EpochTracker(sampling, start, sampling.dataset_state() if blank else None)
-        self._tracker = tracker
+        self._tracker, tracker.draws = tracker, draws
         run = super().assign(sampling.observed_settings())
         tracker.key = run.key
         return run._replace(
@@ -112,8 +120,18 @@ class StatefulDriver(Driver):
         )
 
     def execute(self, run: EpochRun) -> Executor:
-        assert self._tracker is not None
-        return TrackedExecutor(super().execute(run), self._tracker, self._follow)
+        tracker = self._tracker
+        assert tracker is not None
+        workers = range(run.settings.num_workers if run.plan.worker_mode == "process" else 0)
+        # With another number of workers, those that remain go on and new ones start from seeds.
+        draws = {worker: tracker.draws[worker] for worker in workers if worker in tracker.draws}
+        tracker.draws = tracker.draws_before_last = draws
+        if workers:
+            rank = _name_rank(tracker.sampling)
+            saved = {} if self._workers else draws
+            starts = [DrawsStart(saved.get(worker, {}), rank) for worker in workers]
+            run = run._replace(draws=starts, on_draws=tracker.note_draws)
+        return TrackedExecutor(super().execute(run), tracker, self._follow)
 
     def _keeps_seed(self, settings: Settings) -> bool:
         loaded = self._loaded_keeps_seed
@@ -122,6 +140,7 @@ class StatefulDriver(Driver):
     def _follow(self, tracker: EpochTracker) -> None:
         self._tracker, self._loaded = tracker, None
         self._loaded_streams, self._loaded_iterator_state = (), None
+        self._loaded_draws = {}
 
     def _blank_progress(self, sampling: Sampling) -> tuple[WorkerProgress, ...]:
         """Each worker's progress at the start, or nothing if the workers need not report any.
@@ -160,6 +179,12 @@ class StatefulDriver(Driver):
         )
         return Position(0, 0, False, sampling.sampler_state(), iterator_state, carried)
 
+    def _next_draws(self, settings: Settings) -> dict[int, Draws]:
+        """The generators with which the next epoch's workers go on, if those are persistent."""
+        if not settings.persistent_workers or self._key is None:
+            return {}
+        return self._loaded_draws if self._tracker is None else self._tracker.draws
+
     def _resume(self, sampling: Sampling, state: State, saved: SavedEpoch) -> EpochRun:
         """The rest of the saved epoch."""
         settings, key = sampling.settings, states.read_key(state)
@@ -177,6 +202,7 @@ class StatefulDriver(Driver):
             tracker, tasks = self._resume_sampler(sampling, state, saved, position)
             first_worker = position.batches % sampling.workers
         self._tracker, tracker.key = tracker, key
+        tracker.draws = states.read_draws(state)
         starts = self._starts(position.workers)
         plan = make_plan(settings)
         return EpochRun(settings, plan, tasks, key, first_worker, starts, position.batches)
@@ -241,6 +267,13 @@ class StatefulDriver(Driver):
 def check_resumable(in_order: bool) -> None:
     if not in_order:
         raise ValueError("in_order=False cannot be resumed: the batches delivered would have gaps")
+
+
+def _name_rank(sampling: Sampling) -> str:
+    """By the process, and by the share of the data that its sampler gives."""
+    process, _ = detect_rank() or (0, 1)
+    share = getattr(sampling.sampler, "rank", 0)
+    return f"{process} {share if isinstance(share, numbers.Integral) else 0}"
 
 
 def _own_dataset_state(tracker: EpochTracker, position: Position) -> UserState:

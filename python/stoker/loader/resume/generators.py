@@ -50,17 +50,25 @@ class Generators:
         return self._by_role[role] or global_generator()
 
 
-def _encode(generator: AnyGenerator) -> str:
-    # Compressed, since half of the state is zeros.
-    return base64.b64encode(zlib.compress(np.asarray(generator.get_state()).tobytes())).decode()
+def to_text(state: bytes) -> str:
+    # Compressed, since half of torch's state is zeros.
+    return base64.b64encode(zlib.compress(state)).decode()
 
 
-def _decode_into(generator: AnyGenerator, text: str) -> None:
+def from_text(text: str) -> bytes:
     inflater = zlib.decompressobj()
     raw = inflater.decompress(base64.b64decode(text), _MAX_STATE_BYTES)
     if not inflater.eof:
         raise ValueError("a generator's state is cut short or too large")
-    state = np.frombuffer(raw, np.uint8).copy()
+    return raw
+
+
+def _encode(generator: AnyGenerator) -> str:
+    return to_text(np.asarray(generator.get_state()).tobytes())
+
+
+def _decode_into(generator: AnyGenerator, text: str) -> None:
+    state = np.frombuffer(from_text(text), np.uint8).copy()
     if isinstance(generator, Generator):
         generator.set_state(state)
     else:

@@ -45,7 +45,8 @@ class Resumable(LoaderBase):
         """Return where the loader stands after the last batch that it delivered.
 
         Batches that were fetched ahead do not count. With built-in samplers, and a dataset that
-        has no state of its own, the result is plain JSON data of under 16 kB. Treat it as opaque.
+        has no state of its own, the result is plain JSON data of under 16 kB, plus about 3.5 kB for
+        each global generator that each worker process has drawn from. Treat it as opaque.
 
         Raises:
             ValueError: If `in_order` has been set to False.

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any, NotRequired, TypedDict
 
 from stoker.execution.fetch.dataset_state import UserState, WorkerProgress
-from stoker.loader.resume.generators import GeneratorStates
+from stoker.execution.fetch.draws import Draws
+from stoker.loader.resume.generators import GeneratorStates, from_text, to_text
 from stoker.loader.resume.sampling import Sampling, Traits
 from stoker.loader.resume.tracking import EpochTracker, Position
 from stoker.samplers.stages import Stage
@@ -49,6 +50,8 @@ class State(TypedDict):
     epoch: SavedEpoch | None
     sampler_iterator_state: NotRequired[UserState]
     keeps_seed: NotRequired[bool]
+    # Since version 2: each worker process's `Draws` as text, by its id.
+    draws: NotRequired[dict[str, dict[str, str]]]
     checksums: NotRequired[list[int | None]]
 
 
@@ -97,6 +100,29 @@ def _state(
             for worker in position.workers
         ],
         "epoch": None,
+    }
+
+
+def write_draws(state: State, draws: Mapping[int, Draws]) -> None:
+    """Add the workers' generators to a state, without the moments that it will not go back to."""
+    workers = {each.worker: each for each in read_position(state).workers}
+    state["draws"] = {}
+    for worker, states in draws.items():
+        progress = workers.get(worker, WorkerProgress(worker))
+        is_needed = {
+            "latest": True,
+            "snapshot": progress.samples_since or progress.indices_since,
+            "start": progress.samples,
+        }
+        state["draws"][str(worker)] = {
+            key: to_text(value) for key, value in states.items() if is_needed[key.split(".")[0]]
+        }
+
+
+def read_draws(state: State) -> dict[int, Draws]:
+    return {
+        int(worker): {key: from_text(text) for key, text in texts.items()}
+        for worker, texts in state.get("draws", {}).items()
     }
 
 
@@ -150,6 +176,8 @@ def checksums(state: State) -> list[int | None]:
         [fields.get(name) for name in ("worker", "samples", "ended", "samples_since")]
         for fields in state["streams"]
     ]
+    if "draws" in state:
+        own["draws"] = state["draws"]
     traits = state["loader"]
     if (epoch := state["epoch"]) and "sampler" in traits and "len(sampler)" not in traits:
         # A built-in sampler's length bounds the position, so only the counts' agreement is kept.

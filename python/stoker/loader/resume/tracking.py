@@ -8,6 +8,7 @@ import numpy as np
 
 from stoker.execution.executor import Executor
 from stoker.execution.fetch.dataset_state import UserState, WorkerProgress
+from stoker.execution.fetch.draws import Draws
 from stoker.execution.fetch.result import FetchResult, Timings
 from stoker.loader.resume.generators import GeneratorStates
 from stoker.loader.resume.sampling import Sampling
@@ -53,6 +54,10 @@ class EpochTracker:
         self.seen_before = 0
         # With a sampler that has stages: those that ended when its settings changed.
         self.earlier_stages: list[Stage] = []
+        # Each worker process's generators, by its id. These are replaced, and never edited.
+        self.draws: dict[int, Draws] = {}
+        self.draws_before_last = self.draws
+        self._final_draws: dict[int, Draws] = {}
         self._prefetched: deque[tuple[Position, Task]] = deque()
 
     def note_pull(self) -> None:
@@ -83,6 +88,18 @@ class EpochTracker:
             workers = _with_progress(workers, worker._replace(indices_since=since))
             position = position._replace(workers=workers)
         self.before_last, self.delivered = self.delivered, position
+
+    def note_draws(self, worker: int, report: Draws, is_final: bool) -> None:
+        if is_final:
+            # Until the epoch is over, a resumed stream would run into its end once more.
+            self._final_draws[worker] = report
+        else:
+            self.draws = {**self.draws, worker: self.draws.get(worker, {}) | report}
+
+    def note_end(self) -> None:
+        self.finished = True
+        for worker, report in self._final_draws.items():
+            self.note_draws(worker, report, is_final=False)
 
     def note_progress(self, progress: WorkerProgress, has_batch: bool) -> None:
         position = self.delivered
@@ -158,10 +175,11 @@ class TrackedExecutor:
 
     def next(self) -> FetchResult:
         self._on_use(self._tracker)
+        self._tracker.draws_before_last = self._tracker.draws
         try:
             result = self._executor.next()
         except StopIteration:
-            self._tracker.finished = True
+            self._tracker.note_end()
             raise
         finally:
             while self.answered < self._executor.answered:

@@ -4,9 +4,10 @@ import contextlib
 import copy
 from collections.abc import Iterator, Mapping
 from types import UnionType
-from typing import TypeAlias, cast
+from typing import TypeAlias, cast, get_args
 
 from stoker.execution.fetch.dataset_state import has_state
+from stoker.execution.fetch.draws import Moment
 from stoker.loader.resume import state as states
 from stoker.loader.resume.sampling import BATCHING_TRAITS, Sampling, length_of
 from stoker.loader.resume.state import SavedEpoch, State
@@ -25,6 +26,7 @@ _STATE: _Schema = {
     "streams": list | tuple,
     "epoch": dict | None,
     "keeps_seed": bool,
+    "draws": dict,
 }
 _EPOCH: _Schema = {
     **dict.fromkeys(("batches", "samples", "pulls", "seen", "next_worker"), int),
@@ -39,7 +41,7 @@ _WORKER: _Schema = {
     "ended": bool,
     "indices_since": list | tuple,
 }
-_OPTIONAL = {"keeps_seed", "samples_since", "indices_since", "stages"}
+_OPTIONAL = {"keeps_seed", "samples_since", "indices_since", "stages", "draws"}
 
 # No run has this many ranks, or prefetches this many batches.
 _MAX_SURPLUS = 2**16
@@ -128,6 +130,9 @@ def _check_values(state: State, sampling: Sampling) -> None:
     sampling.generators.check(state["generators"])
     _check_sampler_epoch(state["sampler_epoch"], sampling)
     _require(sampling.has_state or state["sampler_state"] is None, "it has a sampler's state")
+    for draws in states.read_draws(state).values():
+        moments = {key.split(".")[0] for key in draws}
+        _require(moments <= set(get_args(Moment)), f"it has draws for {moments}")
     position = states.read_position(state)
     dataset_states = [state["dataset_state"], *(each.dataset_state for each in position.workers)]
     if not has_state(sampling.dataset):

@@ -95,7 +95,8 @@ impl Blocks {
         self.blocks[block_at(offset)].state.load(SeqCst) & GENERATION_MASK
     }
 
-    /// Where `len` bytes would go.
+    /// Where `len` bytes would go: into unused room if there is any, else on from the cursor
+    /// through idle blocks, else into the blocks that have been idle longest.
     pub fn find_room(&self, cursor: u64, len: u64, terms: Terms) -> Option<u64> {
         let fits = |&start: &u64| {
             let range = start..start.saturating_add(len);

@@ -187,6 +187,7 @@ impl Store {
         };
         let (seen, old) = self.find(key.name)?;
         if let Some(old) = old.filter(|old| old.label.version == key.version) {
+            // An index has its full length from the start, so it is filled in where it lies.
             let is_extended = old.tier == Tier::Index && tier == Tier::Index;
             if is_extended && old.label.len == label.len && self.read(&old).is_some() {
                 return self.write(old.offset, &mut label, bytes);
@@ -254,23 +255,41 @@ impl Store {
         }
     }
 
+    /// The slots that may be this name's, and its entry of any version.
     fn find(&self, name: u128) -> Option<(Candidates, Option<Found>)> {
         let seen = self.table.with(|table| table.candidates(name, now()))?;
-        let found = seen.iter().flatten().find_map(|&slot| {
-            let (offset, mut label) = (slot.offset()?, Label::zeroed());
-            self.arena
-                .read(offset, bytemuck::bytes_of_mut(&mut label))?;
-            let tiers: [_; TIERS] = [Tier::Index, Tier::Pixels, Tier::Remote];
-            let tier = *tiers.get(label.tier as usize)?;
-            let is_sound = label.name == halves(name) && label.own_checksum == label.sum();
-            is_sound.then_some(Found {
-                slot,
-                offset,
-                label,
-                tier,
-            })
-        });
-        Some((seen, found))
+        for slot in seen.into_iter().flatten() {
+            let Some(offset) = slot.offset() else {
+                continue;
+            };
+            match self.read_label(slot, offset) {
+                Some(found) if found.label.name == halves(name) => {
+                    return Some((seen, Some(found)));
+                }
+                Some(_) => {}
+                // Slots of damaged entries would add up, and hide each new entry of the name.
+                None => {
+                    self.table.with(|table| table.clear(slot))?;
+                    return self.find(name);
+                }
+            }
+        }
+        Some((seen, None))
+    }
+
+    /// `None` if the label is damaged.
+    fn read_label(&self, slot: Slot, offset: u64) -> Option<Found> {
+        let mut label = Label::zeroed();
+        self.arena
+            .read(offset, bytemuck::bytes_of_mut(&mut label))?;
+        let tiers: [_; TIERS] = [Tier::Index, Tier::Pixels, Tier::Remote];
+        let tier = *tiers.get(label.tier as usize)?;
+        (label.own_checksum == label.sum()).then_some(Found {
+            slot,
+            offset,
+            label,
+            tier,
+        })
     }
 
     /// Finds the entry of this version, and notes its use. One of another version is dropped.

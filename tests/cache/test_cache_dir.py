@@ -188,3 +188,20 @@ def test_a_folder_of_format_1_is_read(tmp_path, monkeypatch):
 def test_bad_options(options, error, words):
     with pytest.raises(error, match=words):
         iter(stoker.DataLoader([1], **options))
+
+
+def test_entries_are_made_again_however_often_they_are_damaged(paths, tmp_path):
+    dataset = native(paths[:2])
+    for _ in range(5):
+        assert run_beside_uncached(dataset, 2, cache_dir=tmp_path)["pixels"].hit_rate == 0.5
+        entries = file_in(tmp_path, "entries")
+        entries.write_bytes(bytes(entries.stat().st_size))
+
+
+def test_a_file_system_without_locks(paths, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    with pytest.raises(OSError, match=r"cache_dir=.*cannot lock.*local disk"):
+        iter(build(native(paths), cache="1GB", cache_dir=tmp_path))

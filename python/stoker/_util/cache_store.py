@@ -28,6 +28,8 @@ _LOCK_POLL_SECONDS = 0.002
 # The rest is left for checkpoints and logs.
 _SHARE_OF_FREE_SPACE = 0.9
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM)
+# What some network and FUSE file systems answer to `flock` or `mmap`.
+_UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.ENODEV)
 
 
 class _Terms(NamedTuple):
@@ -108,8 +110,17 @@ def _open_in_folder(budget: int, cache_dir: str) -> CacheStore:
         if room < budget:
             warn(f"the disk of cache_dir={cache_dir!r} has room for only {room / 1e6:,.0f} MB")
         terms = _Terms(False, min(budget, room), _build())
-        with _joining(table) as is_alone:
-            return CacheStore(table, arena, terms, is_alone=is_alone)
+        try:
+            with _joining(table) as is_alone:
+                return CacheStore(table, arena, terms, is_alone=is_alone)
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:
+                raise
+            raise OSError(
+                error.errno,
+                f"cache_dir={cache_dir!r} cannot be used: its file system cannot lock or map "
+                "files. Choose a folder on a local disk",
+            ) from None
 
 
 @contextlib.contextmanager

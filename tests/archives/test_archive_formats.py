@@ -170,6 +170,34 @@ def test_a_tar_that_is_cut_anywhere(tmp_path):
             stoker.open_archive(tmp_path / "cut.tar")
 
 
+def test_an_unfinished_download_that_has_its_full_size(tmp_path):
+    path = write_tar(tmp_path / "a.tar", {f"{n}.bin": b"x" * 100_000 for n in range(5)})
+    size = path.stat().st_size
+    for arrived, place in [(150_000, "after the member '1.bin'"), (0, "before its first member")]:
+        os.truncate(path, arrived)
+        os.truncate(path, size)
+        with pytest.raises(OSError, match=f"a.tar: .*cut short {place}, and the rest is zeros"):
+            stoker.open_archive(path)
+
+
+@pytest.mark.parametrize(
+    "command", ["tar -b 1 -cf", "tar -b 126 -cf", "tar -b 4096 -cf", "zip -q -s 1m"]
+)
+def test_record_sizes_and_a_split_zip_of_one_part(tmp_path, command):
+    run(f"{command} out.zip a.txt", write_folder(tmp_path, {"a.txt": b"a caption"}))
+    assert list(stoker.open_archive(tmp_path / "out.zip")["txt"]) == ["a caption"]
+
+
+def test_a_split_zip_and_its_remedy(tmp_path):
+    members = {"a.bin": b"x" * 100_000}
+    run("zip -q0 -s 64k parts.zip a.bin", write_folder(tmp_path, members))
+    for opener in (stoker.open_archive, stoker.ImageFolder):
+        with pytest.raises(ValueError, match=r"parts\.zip: .*split zip.*zip -s 0"):
+            opener(tmp_path / "parts.zip")
+    run("zip -q -s 0 parts.zip --out whole.zip", tmp_path)
+    assert stoker.open_archive(tmp_path / "whole.zip")["bin"][0] == members["a.bin"]
+
+
 def test_a_zip_that_is_cut_anywhere_even_after_a_zip_inside_it(tmp_path):
     inner = write_zip(tmp_path / "inner.zip", {"x.npy": b"x"}).read_bytes()
     whole = write_zip(tmp_path / "cut.zip", {"a.npz": inner, "b.npz": inner}).read_bytes()

@@ -64,7 +64,8 @@ def test_bad_sources(pattern, tmp_path):
     for source, error, text in [
         (tmp_path / "train-{003..004}.tar", FileNotFoundError, "train-004.tar"),
         (tmp_path / "val-*.tar", FileNotFoundError, "No file matches"),
-        (tmp_path, ValueError, "no regular file"),
+        (tmp_path, ValueError, r"is a folder.*\*\.tar"),
+        (os.devnull, ValueError, "no regular file"),
         (tmp_path / "page.html", ValueError, "neither a tar nor a zip"),
         (tmp_path / "train-002.tar", ValueError, "no sample was found"),
         ([], ValueError, "at least one"),
@@ -72,6 +73,16 @@ def test_bad_sources(pattern, tmp_path):
     ]:
         with pytest.raises(error, match=text):
             open_archive(source)
+
+
+def test_a_source_in_the_home_folder(pattern, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert list(open_archive("~/train-*.tar", require="__key__")["cls"]) == list(range(23))
+
+
+def test_the_columns_are_no_dataset(pattern):
+    with pytest.raises(KeyError, match=r"stoker\.ArrayDataset"):
+        next(iter(DataLoader(open_archive(pattern))))
 
 
 def test_missing_fields(tmp_path):

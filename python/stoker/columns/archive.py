@@ -1,5 +1,6 @@
 """Tar and zip files as a mapping of columns, grouped as WebDataset groups them."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Self
 
@@ -45,8 +46,12 @@ def open_archive(
         ('a cat', 3)
     """
     required = [require] if isinstance(require, str) else list(require)
+    required = [name for name in required if name != _KEY]
     if not (locations := list_locations(source)):
         raise ValueError("open_archive needs at least one file")
+    if os.path.isdir(locations[0]):
+        shards = os.path.join(locations[0], "*.tar")
+        raise ValueError(f"{locations[0]!r} is a folder. Name the archives in it, as in {shards!r}")
     return ArchiveColumns(IndexedArchives(locations, cache_dir), required)
 
 
@@ -98,6 +103,11 @@ class ArchiveColumns(Mapping[str, MemberBytes]):
     def _choices(self, name: str) -> dict[str, int]:
         if known := self._known(name):
             return known
+        if not isinstance(name, str):
+            raise KeyError(
+                f"open_archive gives columns by name, and {name!r:.100} is none. "
+                "For a dataset of samples, pass its result or some columns to stoker.ArrayDataset"
+            )
         raise KeyError(
             f"{self._archives}: no sample has the field {name!r}, only {list(self)!r:.500}"
         )

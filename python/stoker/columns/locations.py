@@ -27,7 +27,8 @@ def list_locations(source: Location | Iterable[Location]) -> list[str]:
     elif isinstance(source, set | frozenset):
         # A set's order differs between processes, and ranks must agree.
         source = sorted(source, key=os.fsdecode)
-    return [name for pattern in source for name in _expand(os.fsdecode(pattern))]
+    patterns = (os.path.expanduser(os.fsdecode(pattern)) for pattern in source)
+    return [name for pattern in patterns for name in _expand(pattern)]
 
 
 def open_objects(locations: list[str], base: str | None = None) -> _core.Objects:

@@ -108,7 +108,8 @@ class LazyShuffleSampler(_LargeSampler):
 class BlockShuffleSampler(_LargeSampler):
     """Shuffles blocks of neighbouring rows, and then the rows of a few blocks at a time.
 
-    A slow disk then reads long runs. Each pass is a new epoch, unless `set_epoch` is used.
+    Reads then stay within those blocks, and are long runs if a window is about one batch. Each
+    pass is a new epoch, unless `set_epoch` is used.
 
     Args:
         data_source: A dataset, or a number of samples.

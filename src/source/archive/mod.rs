@@ -72,6 +72,11 @@ fn read_index(reader: &Reader<'_>) -> Result<Index> {
             "it is compressed as a whole with {format}, which allows no random access. \
              Decompress it to a plain tar with `{command}`, or repack it as a zip"
         )))
+    } else if zip::is_last_part(reader) {
+        Err(Error::Value(
+            "it is the last part of a split zip. Join the parts with `zip -s 0 FILE --out WHOLE.zip`"
+                .into(),
+        ))
     } else if len < block.len() && (len == 0 || start.contains(&0)) {
         Err(cut_short("before its first member"))
     } else {

@@ -14,6 +14,8 @@ use crate::error::Result;
 pub const BLOCK: u64 = 512;
 /// The most that may lie between two members. The crate would read any amount into memory.
 const MAX_HEADER_BYTES: u64 = 16 << 20;
+/// Writers fill up their last record with zeros. One above this size is taken to be a power of two.
+const MAX_ODD_RECORD: u64 = 128 << 10;
 /// As many links in a row as Linux follows.
 const MAX_LINK_DEPTH: usize = 40;
 
@@ -111,6 +113,12 @@ pub fn read_index(reader: &Reader<'_>) -> Result<Index> {
     // Only the block of zeros at the end tells a whole tar from one that was cut between members.
     if reader.size() < last_end.get() + BLOCK {
         return Err(cut_short(&after_last(&builder.index)));
+    }
+    // Parallel downloaders make the file at its full size first, so what is missing reads as zeros.
+    let record = MAX_ODD_RECORD.max(1 << reader.size().trailing_zeros());
+    if reader.size() - last_end.get() >= record + 2 * BLOCK {
+        let place = after_last(&builder.index);
+        return Err(cut_short(&format!("{place}, and the rest is zeros")));
     }
     let mut index = builder.finish();
     follow_links(&mut index, &links);

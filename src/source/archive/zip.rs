@@ -14,16 +14,29 @@ use crate::error::{Error, Result};
 use crate::runtime::try_resize;
 
 const LOCAL_MAGIC: &[u8] = b"PK\x03\x04";
+/// `zip -s` starts with this, also if everything fits into one part.
+const SPLIT_MAGIC: &[u8] = b"PK\x07\x08";
+const END_MAGIC: &[u8] = b"PK\x05\x06";
 /// A local header without its name and its extra field, each of which has up to 65,535 bytes.
 const LOCAL_HEADER: u64 = 30;
 const MAX_LOCAL_HEADER: u64 = LOCAL_HEADER + 2 * 0xffff;
-/// The record at the end, with the longest comment.
-const MAX_END_RECORD: u64 = 22 + 0xffff;
+/// The record at the end, without a comment and with the longest.
+const END_RECORD: u64 = 22;
+const MAX_END_RECORD: u64 = END_RECORD + 0xffff;
 /// Deflate cannot pack any tighter.
 const MAX_RATIO: usize = 1032;
 
 pub fn is_start(bytes: &[u8]) -> bool {
-    bytes.starts_with(LOCAL_MAGIC) || bytes.starts_with(b"PK\x05\x06")
+    ([LOCAL_MAGIC, SPLIT_MAGIC, END_MAGIC].iter()).any(|magic| bytes.starts_with(magic))
+}
+
+/// Whether this is the `.zip` that follows `.z01` and so on. Its end record counts earlier parts.
+pub fn is_last_part(reader: &Reader<'_>) -> bool {
+    let mut record = [0; END_RECORD as usize];
+    let start = reader.size().saturating_sub(END_RECORD);
+    rawzip::ReaderAt::read_exact_at(reader, &mut record, start).is_ok()
+        && record.starts_with(END_MAGIC)
+        && record[4..6] != [0, 0]
 }
 
 impl rawzip::ReaderAt for Reader<'_> {
@@ -53,7 +66,7 @@ pub fn read_index(reader: &Reader<'_>) -> Result<Index> {
     let first = in_file_order
         .first()
         .map_or(archive.directory_offset(), |first| first.0);
-    if !is_complete || first != 0 {
+    if !is_complete || first > SPLIT_MAGIC.len() as u64 {
         return Err(no_directory());
     }
 

@@ -22,7 +22,7 @@ UNRELEASED = (
     *("RandomAutocontrast", "RandomEqualize", "RandomInvert", "RandomOrder", "RandomPerspective"),
     *("RandomPhotometricDistort", "RandomPosterize", "RandomSolarize"),
     *("RandomIoUCrop", "RandomShortestSize", "RandomZoomOut", "SanitizeBoundingBoxes"),
-    "ScaleJitter",
+    *("FiveCrop", "ScaleJitter", "TenCrop", "Views"),
 )
 
 

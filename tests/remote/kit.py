@@ -1,6 +1,8 @@
 import io
 import tarfile
 
+from PIL import Image
+
 import stoker
 from tests.support import seeded
 
@@ -30,8 +32,24 @@ def tar_shards(pictures, folder):
                     "cls": b"%d" % number,
                     "txt": caption.encode(),
                 }
-                for field, contents in fields.items():
-                    member = tarfile.TarInfo(f"{number}.{field}")
-                    member.size = len(contents)
-                    tar.addfile(member, io.BytesIO(contents))
+                add_sample(tar, number, fields)
     return paths
+
+
+def add_sample(tar, key, fields):
+    for field, contents in fields.items():
+        member = tarfile.TarInfo(f"{key}.{field}")
+        member.size = len(contents)
+        tar.addfile(member, io.BytesIO(contents))
+
+
+def flat_png(shade):
+    """A picture of one grey. All such files have the same size."""
+    Image.new("L", (32, 32), shade).save(file := io.BytesIO(), "PNG", compress_level=0)
+    return file.getvalue()
+
+
+def flat_tar(shade, label):
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as tar:
+        add_sample(tar, 0, {"png": flat_png(shade), "cls": b"%d" % label})
+    return file.getvalue()

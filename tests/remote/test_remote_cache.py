@@ -1,12 +1,13 @@
 """Remote bytes in the loader's cache."""
 
+import pickle
 import warnings
 
 import numpy as np
 import pytest
 
 import stoker
-from tests.remote.kit import epoch, on_web, shuffled, tar_shards
+from tests.remote.kit import epoch, flat_png, flat_tar, on_web, shuffled, tar_shards
 from tests.remote.servers import Trouble
 from tests.support import assert_same, training_recipe, validation_recipe
 
@@ -74,6 +75,23 @@ def test_bytes_without_a_version_are_not_kept(bucket, proxy, tmp_path):
     for values in TOKENS[:9], TOKENS[1:10]:
         array = stoker.open_array(on_web(bucket.put("a.npy", values), proxy))
         assert_same(epoch(array, cache="50MB", cache_dir=tmp_path), epoch(values))
+
+
+@pytest.mark.parametrize("dropped", [("etag",), ("etag", "last-modified")], ids=" ".join)
+def test_a_replacement_of_the_same_size_is_seen_without_a_tag(bucket, proxy, tmp_path, dropped):
+    proxy.reset(lambda request: Trouble(dropped_headers=dropped))
+    options, to_tensor = {"cache": "50MB", "cache_dir": tmp_path}, stoker.transforms.PILToTensor()
+    for shade in 1, 2:
+        url = on_web(bucket.put("a.png", flat_png(shade)), proxy)
+        (batch,) = epoch(stoker.Images([url], to_tensor), **options)
+        assert np.unique(batch).tolist() == [shade]
+    for shade in 1, 2:
+        url = on_web(bucket.put("a.tar", flat_tar(shade, label=shade)), proxy)
+        shard = stoker.open_archive(url, cache_dir=tmp_path)
+        dataset = stoker.ArrayDataset(stoker.Images(shard["png"], to_tensor), shard["cls"])
+        for each in dataset, pickle.loads(pickle.dumps(dataset)):
+            (batch,) = epoch(each, **options)
+            assert [np.unique(field).tolist() for field in batch] == [[shade], [shade]]
 
 
 def test_a_small_budget_keeps_a_part(bucket, proxy):

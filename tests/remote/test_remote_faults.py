@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import stoker
-from tests.remote.kit import epoch, on_web, shuffled
+from tests.remote.kit import epoch, flat_tar, on_web, shuffled
 from tests.remote.servers import KEY_ID, SECRET, TOKEN, Proxy, Trouble
 from tests.support import assert_same, python_command, validation_recipe
 
@@ -142,6 +142,37 @@ def test_a_picture_that_changes_between_epochs_is_an_error(bucket, picture_paths
         list(loader)
 
 
+def test_a_pickled_archive_keeps_its_version(bucket, proxy):
+    """That is how spawned workers get it. The new archive has the same index."""
+    shard = stoker.open_archive(bucket.put("a.tar", flat_tar(1, label=0)))
+    pickled = pickle.dumps(stoker.Images(shard["png"]))
+    bucket.put("a.tar", flat_tar(2, label=0))
+    proxy.reset()
+    images = pickle.loads(pickled)
+    assert proxy.requests == []
+    with pytest.raises(OSError, match="changed or deleted"):
+        images[0]
+
+
+@pytest.mark.parametrize("web", [False, True])
+def test_a_server_that_ignores_ranges_is_named(bucket, proxy, web):
+    url = bucket.put("rows.npy", ROWS)
+    array = stoker.open_array(on_web(url, proxy) if web else url)
+    proxy.reset(lambda request: Trouble(ignores_range=True))
+    with pytest.raises(OSError, match="does not serve ranges"):
+        epoch(array[4:], on_error="skip")
+
+
+def test_a_web_server_need_not_answer_head(bucket, proxy):
+    proxy.reset(lambda request: Trouble(status=405) if request.method == "HEAD" else None)
+    assert_same(epoch(stoker.open_array(on_web(bucket.put("rows.npy", ROWS), proxy))), epoch(ROWS))
+
+
+def test_a_bucket_is_no_object(bucket):
+    with pytest.raises(ValueError, match="names a bucket, not an object"):
+        stoker.open_archive(bucket.url)
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_workers_start_while_the_parent_has_reads_in_flight(pictures, picture_paths, proxy, method):
     remote, local = (stoker.Images(each, validation_recipe()) for each in (pictures, picture_paths))
@@ -234,6 +265,19 @@ def test_a_signed_address_works_and_stays_secret(bucket, proxy):
             with pytest.raises(error, match=public) as caught:
                 use(dataset)
             assert "very" not in f"{caught.value} {dataset!r}"
+
+
+@pytest.mark.parametrize("opener", [stoker.open_array, stoker.open_archive, stoker.ImageFolder])
+def test_a_password_with_a_slash_is_not_shown(bucket, proxy, opener):
+    for root in bucket.url, proxy.url:
+        with pytest.raises(ValueError, match=f"^{root}/a.tar: a user name or a password"):
+            opener(f"{root}/a.tar".replace("://", "://me:very/private@"))
+    assert proxy.requests == []
+
+
+def test_a_table_refuses_a_url_without_showing_its_query(proxy):
+    with pytest.raises(ValueError, match=f"^{proxy.url}/a.parquet: a local file is needed"):
+        stoker.open_table(f"{proxy.url}/a.parquet?signature=secret")
 
 
 @pytest.mark.parametrize(

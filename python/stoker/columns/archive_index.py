@@ -10,11 +10,10 @@ from stoker import _core
 from stoker._util.cache_folder import CacheFolder
 from stoker._util.text import printable
 from stoker.columns.encoded_files import EncodedFiles
-from stoker.columns.locations import open_objects
-from stoker.columns.remote import are_urls, refuse_secrets
+from stoker.columns.remote import are_urls, open_objects
 
 CacheDir = str | os.PathLike[str] | None
-_State = tuple[list[str], str, list[bytes], list[int]]
+_State = tuple[list[str], list[_core.RemoteObject], str, list[bytes], list[int]]
 
 
 class IndexedArchives:
@@ -22,8 +21,10 @@ class IndexedArchives:
 
     def __init__(self, locations: list[str], cache_dir: CacheDir) -> None:
         folder = None if cache_dir is None else CacheFolder(cache_dir)
-        self._locations, self.base = locations, _core.PathList(()).base
-        objects = open_objects(locations, self.base)
+        # A remote object is pickled with its version, so that workers notice a change.
+        self._remote = open_objects(locations) if are_urls(locations) else []
+        self._paths, self.base = [] if self._remote else locations, _core.PathList(()).base
+        objects = self._open()
         self.names = objects.names
         if folder is None:
             self.core = _core.Archives(objects, ())
@@ -34,18 +35,21 @@ class IndexedArchives:
             # If the disk is full, the next run indexes again.
             folder.write(files[number], [self.core.save_index(number)])
 
+    def _open(self) -> _core.Objects:
+        if self._remote:
+            return _core.Objects.remote(self._remote)
+        return _core.Objects.files(self._paths, self.base)
+
     def __getstate__(self) -> _State:
-        if are_urls(self._locations):
-            refuse_secrets(self._locations)
         saved = [self.core.save_index(number) for number in range(len(self.names))]
-        return self._locations, self.base, saved, self.core.checksums()
+        return self._paths, self._remote, self.base, saved, self.core.checksums()
 
     def __setstate__(self, state: _State) -> None:
-        self._locations, self.base, saved, checksums = state
-        first = self._locations[0]
-        if os.path.exists(first) and not os.path.exists(os.path.join(self.base, first)):
-            self.base = os.getcwd()
-        objects = open_objects(self._locations, self.base)
+        self._paths, self._remote, self.base, saved, checksums = state
+        for first in self._paths[:1]:
+            if os.path.exists(first) and not os.path.exists(os.path.join(self.base, first)):
+                self.base = os.getcwd()
+        objects = self._open()
         self.names = objects.names
         # A copy of an archive, as on another machine, is indexed again and then compared.
         self.core = _core.Archives(objects, saved)

@@ -21,7 +21,7 @@ from stoker.columns import array_formats as formats
 from stoker.columns.array import Array, array_in_memory
 from stoker.columns.base import Column
 from stoker.columns.parts import FilePart, MappedFile, MemoryPart, RemoteFile
-from stoker.columns.remote import ObjectReader, are_urls, open_objects, shown
+from stoker.columns.remote import ObjectReader, are_urls, is_url, open_objects, shown
 
 PathLike = str | os.PathLike[str]
 # What can stand for an array: its data, the path of its file, or the result of `open_array`.
@@ -96,6 +96,8 @@ def open_array(
 
 def absolute_path(path: PathLike | bytes) -> str:
     """Unlike `os.path.abspath`, this keeps `..`, whose meaning depends on the links before it."""
+    if is_url(path):
+        raise ValueError(f"{shown(path)}: a local file is needed here, not a URL")
     return str(pathlib.Path(os.path.expanduser(os.fsdecode(path))).absolute())
 
 

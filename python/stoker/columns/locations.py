@@ -1,4 +1,4 @@
-"""Turns what users give as a source (a path, a list, a glob, a brace range) into stored objects."""
+"""Turns what users give as a source (a path, a list, a glob, a brace range) into paths or URLs."""
 
 import errno
 import glob
@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from stoker import _core
 from stoker.columns import remote
 
 Location = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -29,13 +28,6 @@ def list_locations(source: Location | Iterable[Location]) -> list[str]:
         source = sorted(source, key=os.fsdecode)
     patterns = (os.path.expanduser(os.fsdecode(pattern)) for pattern in source)
     return [name for pattern in patterns for name in _expand(pattern)]
-
-
-def open_objects(locations: list[str], base: str | None = None) -> _core.Objects:
-    """Opens the result of `list_locations`. Relative paths start from `base`."""
-    if remote.are_urls(locations):
-        return _core.Objects.remote(remote.open_objects(locations))
-    return _core.Objects.files(locations, base)
 
 
 def _expand(pattern: str) -> Iterator[str]:

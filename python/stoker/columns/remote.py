@@ -115,7 +115,7 @@ class UrlList(EncodedFiles):
 
     def __reduce__(self) -> tuple[Any, ...]:
         urls, versions = self.core.contents()
-        refuse_secrets(urls)
+        _refuse_secrets(urls)
         return type(self).of, (urls, versions)
 
     def read(self, row: int) -> bytes:
@@ -157,7 +157,7 @@ class ObjectReader(io.RawIOBase):
         return len(found)
 
 
-def refuse_secrets(urls: Iterable[str]) -> None:
+def _refuse_secrets(urls: Iterable[str]) -> None:
     for url in urls:
         if url.partition("#")[0] != _core.public_url(url).partition("#")[0]:
             raise TypeError(
@@ -172,7 +172,7 @@ def _reopen_object(url: str, size: int, version: int) -> _core.RemoteObject:
 
 
 def _reduce_object(remote: _core.RemoteObject) -> tuple[Any, ...]:
-    refuse_secrets([remote.url])
+    _refuse_secrets([remote.url])
     return _reopen_object, (remote.url, remote.size, remote.version)
 
 

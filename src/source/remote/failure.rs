@@ -9,6 +9,8 @@ use std::io::{self, ErrorKind};
 use super::Location;
 use crate::error::Error;
 
+const NO_RANGES: &str = "the server does not serve ranges of bytes, which this source needs";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Failure {
     Missing,
@@ -27,14 +29,20 @@ pub(super) enum Failure {
 impl Failure {
     pub fn of(error: &object_store::Error, location: &Location) -> Self {
         let text = error.to_string();
-        if let Some(status) = between(&text, "status code: ", ":") {
-            return Self::of_status(status, between(&text, "<Code>", "<"), location);
-        }
         let other = |cause: &str| Self::Store(ErrorKind::Other, cause.into());
+        if let Some(status) = between(&text, "status code: ", ":") {
+            // A service for credentials can answer 404 too. Only the object's is a `NotFound`.
+            let is_of_object = matches!(error, object_store::Error::NotFound { .. });
+            return match Self::of_status(status, between(&text, "<Code>", "<"), location) {
+                Self::Missing if status.starts_with("404") && !is_of_object => {
+                    other(&format!("the server answered {status}"))
+                }
+                failure => failure,
+            };
+        }
         match error {
-            object_store::Error::NotSupported { .. } => {
-                return other("the server does not serve ranges of bytes, which this source needs");
-            }
+            object_store::Error::NotSupported { .. } => return other(NO_RANGES),
+            _ if text.contains("non-partial response") => return other(NO_RANGES),
             object_store::Error::InvalidPath { source } => {
                 return Self::Invalid(source.to_string());
             }
@@ -105,4 +113,20 @@ impl From<Failure> for Error {
             Failure::Store(kind, cause) => Self::Store(kind, cause),
         }
     }
+}
+
+#[test]
+fn only_a_404_for_the_object_is_a_bad_sample() {
+    let settings = super::Settings::new([].into()).into();
+    let location = Location::new("s3://bucket/a.jpg".into(), settings);
+    let source = || "Server returned non-2xx status code: 404 Not Found: ".into();
+    let is_bad = |error| Error::from(Failure::of(&error, &location)).is_bad_data();
+    assert!(is_bad(object_store::Error::NotFound {
+        path: "a.jpg".into(),
+        source: source()
+    }));
+    assert!(!is_bad(object_store::Error::Generic {
+        store: "S3",
+        source: source()
+    }));
 }

@@ -102,8 +102,7 @@ impl Location {
     }
 
     pub(super) fn has_user(&self) -> bool {
-        let authority = self.parts().1.split('?').next();
-        authority.is_some_and(|authority| authority.contains('@'))
+        after_user(&self.url).is_some()
     }
 
     /// The scheme, the bucket and the key.
@@ -136,17 +135,33 @@ fn split(url: &str) -> (&str, &str, &str) {
     (scheme, authority, path)
 }
 
+/// The URL from its host on, if it has a user.
+fn after_user(url: &str) -> Option<&str> {
+    let (_, rest) = url.split_once("://")?;
+    let ends: &[char] = if is_web(url) {
+        &['/', '?', '#']
+    } else {
+        &['/']
+    };
+    let authority = rest.split(ends).next()?;
+    let is_port = |text: &str| is_web(url) && text.bytes().all(|byte| byte.is_ascii_digit());
+    // Secret keys often hold a slash, which then ends the authority in the middle of the password.
+    let is_cut = !authority.contains(['@', '['])
+        && (authority.split_once(':')).is_some_and(|(_, text)| text.is_empty() || !is_port(text));
+    let at = if is_cut { rest } else { authority }.rfind('@')?;
+    Some(&rest[at + 1..])
+}
+
 /// A URL without its user, password and query. In a bucket's key, `?` and `#` are plain text.
 pub fn public_name(url: &str) -> String {
-    let end = url.find(['?', '#']).filter(|_| is_web(url));
-    let url = &url[..end.unwrap_or(url.len())];
-    match split(url) {
-        (scheme, authority, path) if authority.contains('@') => {
-            let host = authority.rsplit('@').next().unwrap_or_default();
-            format!("{scheme}://{host}/{path}")
-        }
-        _ => url.into(),
+    let mut name = match after_user(url) {
+        Some(rest) => format!("{}://{rest}", split(url).0),
+        None => url.into(),
+    };
+    if let Some(end) = name.find(['?', '#']).filter(|_| is_web(url)) {
+        name.truncate(end);
     }
+    name
 }
 
 #[test]
@@ -156,6 +171,9 @@ fn a_name_has_no_secret() {
         ("http://host?to=a@b/c", "http://host"),
         ("s3://bucket/what?#.jpg", "s3://bucket/what?#.jpg"),
         ("s3://id:secret@bucket/key", "s3://bucket/key"),
+        ("s3://id:sec/ret@bucket/key", "s3://bucket/key"),
+        ("http://host:80/a@2x.png", "http://host:80/a@2x.png"),
+        ("http://[::1]/a@2x.png", "http://[::1]/a@2x.png"),
     ] {
         assert_eq!(public_name(url), name);
     }

@@ -30,7 +30,8 @@ impl RemoteObject {
         let downloads = locations.iter().map(ask).collect::<Result<Vec<_>>>()?;
         let open = |(location, download): (Arc<Location>, Download)| {
             let failed = |failure: Failure| Error::from(failure).in_file(location.name());
-            let meta = download.wait(interrupt)?.map_err(failed)?.meta;
+            let mut meta = download.wait(interrupt)?.map_err(failed)?.meta;
+            meta.version = meta.version.for_one_opening();
             Ok(Self { location, meta })
         };
         locations.into_iter().zip(downloads).map(open).collect()

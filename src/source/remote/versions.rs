@@ -1,7 +1,9 @@
 //! Tells the contents that an object has had apart.
 
+use std::hash::{BuildHasher, RandomState};
 use std::num::NonZeroU64;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::SystemTime;
 
 use object_store::ObjectMeta;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -10,6 +12,7 @@ use super::failure::Failure;
 use crate::error::Result;
 
 /// A hash of an object's size and its entity tag or, without one, its time of modification.
+/// The lowest bit says whether the server sent either.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Version(pub NonZeroU64);
 
@@ -28,6 +31,22 @@ impl Version {
     /// False if the server told only the size. Such an object is not cached by its name.
     pub(super) fn is_reliable(self) -> bool {
         self.0.get() & 1 == 1
+    }
+
+    /// Gives an unreliable version a random upper half. What is derived from one opening of the
+    /// object, such as an archive's index or its decoded pictures, then never serves another.
+    pub(super) fn for_one_opening(self) -> Self {
+        if self.is_reliable() {
+            return self;
+        }
+        // Forks share the state of the hasher, so the time goes in too.
+        let random = RandomState::new().hash_one(SystemTime::now()) << 32;
+        NonZeroU64::new(self.0.get() ^ random).map_or(self, Self)
+    }
+
+    /// Whether a response's version is this one, which may come from `for_one_opening`.
+    pub(super) fn matches(self, response: Self) -> bool {
+        self == response || (!self.is_reliable() && self.0.get() as u32 == response.0.get() as u32)
     }
 }
 

@@ -16,11 +16,14 @@ from stoker.columns.archive import open_archive
 from stoker.columns.array_files import open_array
 from stoker.columns.decoding import decode_image
 from stoker.columns.images import Images
+from stoker.columns.packing import PackedSequences
+from stoker.columns.patches import Patches
 from stoker.columns.sequences import Ragged, Windows
 from stoker.columns.table import open_table
 from stoker.datasets.array_dataset import ArrayDataset, TensorDataset
 from stoker.datasets.base import ChainDataset, ConcatDataset, Dataset, IterableDataset
 from stoker.datasets.folder import DatasetFolder, ImageFolder
+from stoker.datasets.mix import Mix
 from stoker.datasets.packed import open_packed
 from stoker.datasets.stack import StackDataset
 from stoker.datasets.subset import Subset, random_split
@@ -56,8 +59,11 @@ __all__ = [
     "KeyPoints",
     "LazyShuffleSampler",
     "Masks",
+    "Mix",
+    "PackedSequences",
     "PadCollate",
     "Padded",
+    "Patches",
     "Ragged",
     "RandomSampler",
     "Sampler",

@@ -16,8 +16,8 @@ use super::remote::PyUrlList;
 use super::table::{ConversionStep, PyTable, conversion};
 use super::transforms::PyPipeline;
 use crate::column::{
-    Column, Converted, Decode as _, Lists, PictureStorage, Pictures, RowBytes, Slices, Slicing,
-    Views,
+    Column, Converted, Decode as _, Lists, Patches, PictureStorage, Pictures, RowBytes, Slices,
+    Slicing, Views,
 };
 use crate::image::decode::stored_mode;
 use crate::image::transform::Pipeline;
@@ -94,6 +94,12 @@ impl PyColumn {
     #[staticmethod]
     fn windows(table: &PyTable, length: usize, stride: usize) -> PyResult<Self> {
         slices(table, Slicing::Windows { length, stride })
+    }
+
+    #[staticmethod]
+    fn patches(table: &PyTable, size: Vec<usize>, stride: Vec<usize>) -> PyResult<Self> {
+        let patches = Patches::new(table.0.clone(), &size, &stride)?;
+        Ok(Self(Column::gathered(Arc::new(patches))))
     }
 
     #[staticmethod]

@@ -5,6 +5,7 @@
 
 mod annotations;
 mod archive;
+mod arrangements;
 mod batch_steps;
 mod cache;
 mod collate;
@@ -38,6 +39,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("DEBUG_BUILD", cfg!(debug_assertions))?;
     module.add("JPEG_SIMD", crate::image::decode::jpeg_has_simd())?;
     archive::register(module)?;
+    arrangements::register(module)?;
     batch_steps::register(module)?;
     annotations::register(module)?;
     cache::register(module)?;

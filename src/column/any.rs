@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Decode, Gather, HeapSink, IndexMap, Workspace};
 use crate::error::{Error, Result, contain_panic};
 use crate::runtime::{Block, Interrupt, StageTimes};
-use crate::sample::Stream;
+use crate::sample::{Mixture, Stream};
 use crate::source::remote::{self, Prefetch};
 
 #[derive(Clone)]
@@ -163,6 +163,26 @@ impl Column {
 
     /// The columns one after the other. Their dtypes must agree.
     pub fn concat(columns: Vec<Self>) -> Result<Self> {
+        Self::join(columns, IndexMap::concat, IndexMap::concat)
+    }
+
+    /// The columns as the sources of a mixture. Their dtypes must agree.
+    pub fn mix(columns: Vec<Self>, mixture: &Arc<Mixture>) -> Result<Self> {
+        if !(columns.iter().map(Self::count)).eq(mixture.sizes().iter().copied()) {
+            return Err(Error::Value("the columns do not fit the mixture".into()));
+        }
+        Self::join(
+            columns,
+            |parts| Ok(IndexMap::mix(parts, mixture.clone())),
+            |parts| Ok(IndexMap::mix(parts, mixture.clone())),
+        )
+    }
+
+    fn join(
+        columns: Vec<Self>,
+        join_gathered: impl FnOnce(Vec<IndexMap<dyn Gather>>) -> Result<IndexMap<dyn Gather>>,
+        join_decoded: impl FnOnce(Vec<IndexMap<dyn Decode>>) -> Result<IndexMap<dyn Decode>>,
+    ) -> Result<Self> {
         let fields_agree = columns
             .windows(2)
             .all(|pair| pair[0].field_count() == pair[1].field_count());
@@ -178,9 +198,9 @@ impl Column {
             (a.step_shape(), a.is_sequence()) == (b.step_shape(), b.is_sequence())
         };
         match (&gathered[..], &decoded[..]) {
-            ([], [_, ..]) if fields_agree => IndexMap::concat(decoded).map(Self::Decoded),
+            ([], [_, ..]) if fields_agree => join_decoded(decoded).map(Self::Decoded),
             ([first, rest @ ..], []) if rest.iter().all(|other| alike(first, other)) => {
-                IndexMap::concat(gathered).map(Self::Gathered)
+                join_gathered(gathered).map(Self::Gathered)
             }
             _ => Err(Error::Value("the columns differ in kind or shape".into())),
         }

@@ -17,6 +17,16 @@ pub enum Slots<'a, 'b> {
     Separate(&'a mut [&'b mut [u8]]),
 }
 
+impl<'a> Slots<'a, '_> {
+    /// The slot of each of `count` spans.
+    pub fn into_each(self, count: usize) -> Vec<&'a mut [u8]> {
+        match self {
+            Self::Packed { bytes, .. } => bytes.chunks_exact_mut(bytes.len() / count).collect(),
+            Self::Separate(slots) => slots.iter_mut().map(|slot| &mut **slot).collect(),
+        }
+    }
+}
+
 /// A column whose samples have a known size and are copied in bulk. A sample is one or more steps,
 /// such as the tokens of a sequence, and a `Span` says which. By default, sample `i` is step `i`.
 pub trait Gather: Send + Sync {

@@ -1,11 +1,12 @@
-//! How `Subset` and `ConcatDataset` map a dataset's index to a row of a column.
+//! How `Subset`, `ConcatDataset` and `Mix` map a dataset's index to a row of a column.
 
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
 use crate::error::{Error, Result};
+use crate::sample::Mixture;
 
-/// A graph of subsets and concatenations with columns at its leaves.
+/// A graph of subsets, concatenations and mixtures with columns at its leaves.
 ///
 /// `a + b + c + ...` makes it thousands deep, so nothing here recurses, not even `drop`.
 pub struct IndexMap<T: ?Sized>(Arc<Node<T>>);
@@ -30,6 +31,10 @@ enum Kind<T: ?Sized> {
         parts: Vec<IndexMap<T>>,
         /// Made on first use, so that only the top of a long sum pays for one.
         flat: OnceLock<FlatConcat<T>>,
+    },
+    Mix {
+        parts: Vec<IndexMap<T>>,
+        mixture: Arc<Mixture>,
     },
 }
 
@@ -87,6 +92,12 @@ impl<T: ?Sized> IndexMap<T> {
         Ok(Self::new(count, first, Kind::Concat { parts, flat }))
     }
 
+    /// `parts` is not empty, and has the sources of `mixture`.
+    pub fn mix(parts: Vec<Self>, mixture: Arc<Mixture>) -> Self {
+        let first = parts[0].0.first.clone();
+        Self::new(mixture.count(), first, Kind::Mix { parts, mixture })
+    }
+
     pub fn count(&self) -> usize {
         self.0.count
     }
@@ -108,7 +119,9 @@ impl<T: ?Sized> IndexMap<T> {
                 _ if !seen.insert(Arc::as_ptr(&map.0)) => {}
                 Kind::Leaf { .. } => leaves.push(map.first()),
                 Kind::Subset { inner, .. } => pending.push(inner),
-                Kind::Concat { parts, .. } => pending.extend(parts.iter().rev()),
+                Kind::Concat { parts, .. } | Kind::Mix { parts, .. } => {
+                    pending.extend(parts.iter().rev());
+                }
             }
         }
         leaves
@@ -117,7 +130,7 @@ impl<T: ?Sized> IndexMap<T> {
     /// As `resolve`, for a whole batch. None if the rows may lie in several columns.
     pub fn rows_of_only_column(&self, indices: &[i64]) -> Option<Result<Vec<usize>>> {
         let (mut map, mut indices) = (self, std::borrow::Cow::Borrowed(indices));
-        while !matches!(map.0.kind, Kind::Concat { .. }) {
+        while !matches!(map.0.kind, Kind::Concat { .. } | Kind::Mix { .. }) {
             let (count, end) = (map.count(), map.end());
             let rows: Vec<usize> = indices
                 .iter()
@@ -151,6 +164,10 @@ impl<T: ?Sized> IndexMap<T> {
             (map, index) = match &map.0.kind {
                 Kind::Leaf { .. } => return Ok((map.first(), row)),
                 Kind::Subset { indices, inner } => (inner, indices[row]),
+                Kind::Mix { parts, mixture } => {
+                    let (part, row) = mixture.locate(row);
+                    (&parts[part], row as i64)
+                }
                 Kind::Concat { parts, flat } => {
                     let FlatConcat { ends, parts } = flat.get().unwrap_or_else(|| {
                         // Made outside the cell's lock, which a fork would leave held in the child.
@@ -197,6 +214,7 @@ impl<T: ?Sized> Node<T> {
         match std::mem::replace(&mut self.kind, Kind::Leaf { wraps: true }) {
             Kind::Leaf { .. } => {}
             Kind::Subset { inner, .. } => into.push(inner),
+            Kind::Mix { parts, .. } => into.extend(parts),
             Kind::Concat { parts, flat } => {
                 into.extend(parts);
                 into.extend(flat.into_inner().into_iter().flat_map(|flat| flat.parts));

@@ -52,12 +52,16 @@ impl Slices {
 
     /// Starts loading the rows of a column whose spans lie in this one's table.
     pub fn read_ahead_of(&self, column: &dyn Gather, rows: &[usize]) {
-        let locate = || {
+        self.read_spans_ahead(|| {
             let mut spans = Vec::new();
             // The read itself reports a row that cannot be located.
             let _ = column.locate(rows, &mut spans);
             spans
-        };
+        });
+    }
+
+    /// Starts loading spans of the table. `locate` is called only if that may help.
+    pub fn read_spans_ahead(&self, locate: impl FnOnce() -> Vec<Span>) {
         if self.table.is_remote() {
             self.table.request(&locate());
         } else if self.table.is_in_files() {

@@ -2,6 +2,7 @@
 
 mod dirichlet;
 mod keyed;
+mod mixture;
 mod permutation;
 mod stream;
 mod twister;
@@ -9,6 +10,7 @@ pub mod weighted;
 
 pub use dirichlet::dirichlet;
 pub use keyed::KeyedPermutation;
+pub use mixture::Mixture;
 pub use permutation::Permutation;
 pub use stream::Stream;
 pub use twister::Twister;

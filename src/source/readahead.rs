@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use super::{Span, Table};
+use super::{Region, Span, Table};
 use crate::runtime::page_size;
 
 /// Reads in a row that must find everything cached before the asking stops.
@@ -90,6 +90,20 @@ impl ReadAhead {
                 self.follow_pass(table, spans);
             } else if is_cold {
                 request(extents_of(table, spans));
+            }
+            copy()
+        })
+    }
+
+    /// Runs `copy`, which reads the regions.
+    pub fn around_regions<T>(&self, regions: &[Region<'_>], copy: impl FnOnce() -> T) -> T {
+        self.disk.around(|| {
+            if self.disk.is_cold() {
+                let mut extents = Vec::new();
+                for region in regions {
+                    region.add_extents(&mut extents);
+                }
+                request(extents);
             }
             copy()
         })

@@ -315,6 +315,16 @@ impl Shard {
             .wrapping_offset((row as isize).wrapping_mul(self.row_stride))
     }
 
+    /// How far from its row's address a byte lies, given its place in the output. None for bits.
+    pub(super) fn offset_in_row(&self, byte: usize) -> Option<isize> {
+        let (mut offset, mut runs) = ((byte % self.run) as isize, byte / self.run);
+        for &(length, stride) in self.axes.iter().rev() {
+            offset += (runs % length) as isize * stride;
+            runs /= length;
+        }
+        self.first_bit.is_none().then_some(offset)
+    }
+
     /// As `extent`, unless most of what lies between belongs to other rows.
     pub(super) fn dense_extent(&self, row: usize, count: usize) -> Option<Range<usize>> {
         let bytes = count * self.row_bytes;
@@ -445,7 +455,10 @@ unsafe fn copy_strided(from: *const u8, axes: &[(usize, isize)], out: &mut [u8])
 
 /// # Safety
 /// `N` bytes are readable at as many of the addresses as `out` has room for.
-unsafe fn copy_items<const N: usize>(addresses: impl Iterator<Item = *const u8>, out: &mut [u8]) {
+pub(super) unsafe fn copy_items<const N: usize>(
+    addresses: impl Iterator<Item = *const u8>,
+    out: &mut [u8],
+) {
     for (item, from) in out.as_chunks_mut::<N>().0.iter_mut().zip(addresses) {
         // SAFETY: the caller's promise; a byte array needs no alignment.
         *item = unsafe { from.cast::<[u8; N]>().read() };

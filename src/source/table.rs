@@ -90,6 +90,10 @@ impl Table {
         self.conversion.item_size()
     }
 
+    pub(super) fn conversion(&self) -> &Conversion {
+        &self.conversion
+    }
+
     /// The whole table as a batch would have it, if it is stored that way.
     pub fn plain(&self) -> Option<&[u8]> {
         match &self.shards[..] {
@@ -204,7 +208,7 @@ impl Table {
 
     /// Adds the rows and the file to the refusal of a value.
     #[cold]
-    fn locate_error(&self, error: Error, Span { start, len }: Span) -> Error {
+    pub(super) fn locate_error(&self, error: Error, Span { start, len }: Span) -> Error {
         let Error::Value(cause) = error else {
             return error;
         };

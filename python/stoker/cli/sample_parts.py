@@ -43,7 +43,7 @@ class Parts:
 def known_roles(dataset: Any) -> dict[Path, Role]:
     """What the columns say of each field, if the dataset is an `ArrayDataset` or a part of one."""
     while inner := {"dataset", "datasets"} & set(getattr(dataset, "__dict__", ())):
-        if type(dataset).__name__ not in ("Subset", "ConcatDataset"):
+        if type(dataset).__name__ not in ("Subset", "ConcatDataset", "Mix"):
             break
         dataset = dataset.dataset if "dataset" in inner else dataset.datasets[0]
     if not isinstance(dataset, ArrayDataset):

@@ -69,13 +69,13 @@ class Array(Column, NDArrayOperatorsMixin):
         return type(self)(self._parts, self._stored, casts)
 
     def __getitem__(self, index: Index) -> Sample:
-        if _is_integer(index):
+        if is_integer(index):
             return self._build()[2].sample(self._row(index), self.dtype, 0)[()]
         if isinstance(index, str):
             return self._field(index)
         items = index if isinstance(index, tuple) else (index,)
-        if all(map(_is_basic, items)):
-            items = self._expand_ellipsis(items)
+        if all(map(is_basic, items)):
+            items = expand_ellipsis(items, self.shape)
             if isinstance(items[0], slice):
                 return self._view(items[0], items[1:])
         first, rest = items[0], items[1:]
@@ -190,14 +190,6 @@ class Array(Column, NDArrayOperatorsMixin):
         parts = [part.field(name, self._stored) for part in self._parts]  # type: ignore[union-attr]
         return type(self)(parts, self._stored[name].base)
 
-    def _expand_ellipsis(self, items: tuple[Index, ...]) -> BasicIndex:
-        """The same index with slices in place of `...`. NumPy raises if it is not valid."""
-        np.broadcast_to(0, self.shape)[items]
-        if Ellipsis not in items:
-            return items or (slice(None),)
-        at, named = items.index(Ellipsis), len(items) - 1 - items.count(None)
-        return (*items[:at], *[slice(None)] * (self.ndim - named), *items[at + 1 :])
-
     def _view(self, of_rows: slice, rest: BasicIndex) -> Self:
         rows = range(len(self))[of_rows]
         ascending = rows if rows.step > 0 else rows[::-1]
@@ -219,12 +211,21 @@ class Array(Column, NDArrayOperatorsMixin):
         return type(self)(parts, self._stored, casts_of_view(self._casts, self.shape[1:], rest))
 
 
-def _is_integer(item: Index) -> bool:
+def is_integer(item: Index) -> bool:
     return isinstance(item, int | np.integer) and not isinstance(item, bool)
 
 
-def _is_basic(item: Index) -> bool:
-    return item is None or item is Ellipsis or isinstance(item, slice) or _is_integer(item)
+def is_basic(item: Index) -> bool:
+    return item is None or item is Ellipsis or isinstance(item, slice) or is_integer(item)
+
+
+def expand_ellipsis(items: BasicIndex, shape: tuple[int, ...]) -> BasicIndex:
+    """The same index with slices in place of `...`. NumPy raises if it is not valid."""
+    np.broadcast_to(0, shape)[items]
+    if Ellipsis not in items:
+        return items or (slice(None),)
+    at, named = items.index(Ellipsis), len(items) - 1 - items.count(None)
+    return (*items[:at], *[slice(None)] * (len(shape) - named), *items[at + 1 :])
 
 
 def _byte_swaps(dtype: AnyDtype, start: int = 0) -> list[tuple[int, int]]:

@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Iterable
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -12,7 +12,8 @@ from stoker import _core
 from stoker._util.checks import size_at_least, vector_of_lengths
 from stoker._util.exact import exact_array, exact_cast
 from stoker._util.tensors import AnyArray, AnyDtype
-from stoker.columns.array import Array
+from stoker._util.types import Index, Sample
+from stoker.columns.array import Array, expand_ellipsis, is_basic, is_integer
 from stoker.columns.array_files import (
     ArraySource,
     PathLike,
@@ -22,6 +23,7 @@ from stoker.columns.array_files import (
 )
 from stoker.columns.base import Column, NativeField, array_field
 from stoker.columns.context import ReadContext
+from stoker.columns.parts import BasicIndex
 
 # Offsets are checked in pieces, since they too may be larger than memory.
 _OFFSETS_CHECKED_AT_ONCE = 1 << 20
@@ -58,40 +60,115 @@ class Windows(_Runs):
     """A column of fixed-length slices of an array, such as a token file or a time series.
 
     Sample `i` is `array[i * stride : i * stride + length]`. Rows left over at the end are unused.
+    The column can be sliced like an array of all windows: `windows[:, :96]` is the column of their
+    first 96 rows, and `windows[:, -1, 0]` that of one value from each. Slicing reads nothing.
 
     Args:
         array: An array, a path or the result of `open_array`.
         length: How many rows a window has.
         stride: How many rows apart the windows start. By default `length`, so that none overlap.
+        groups: For several series end to end, their offsets: integers that rise from 0 to
+            `len(array)`. Each series then has windows of its own, or none if it is too short.
 
     Raises:
-        ValueError: `length` or `stride` is not a positive integer, or the array is shorter than one
-            window.
+        ValueError: `length` or `stride` is not a positive integer, `groups` are not such offsets,
+            or not even one window fits.
 
     Example:
         >>> [window.tolist() for window in stoker.Windows(np.arange(6), 3, stride=2)]
         [[0, 1, 2], [2, 3, 4]]
+        >>> windows = stoker.Windows(np.arange(7), 3, stride=1, groups=[0, 3, 7])
+        >>> [window.tolist() for window in windows[:, 1:]]
+        [[1, 2], [4, 5], [5, 6]]
     """
 
-    def __init__(self, array: ArraySource, length: int, stride: int | None = None) -> None:
+    # These defaults also serve the pickles of earlier releases.
+    _groups: NDArray[np.int64] | None = None
+    # What slicing has left of the windows, and of each one's rows. None stands for all.
+    _chosen: range | None = None
+    _steps: range | int | None = None
+    # The grid over the groups, after the length and stride that it was made for.
+    _built: tuple[int, int, _core.WindowGrid] | None = None
+
+    def __init__(
+        self,
+        array: ArraySource,
+        length: int,
+        stride: int | None = None,
+        groups: ArraySource | None = None,
+    ) -> None:
         self.values = as_array_column(array)
         self.length = size_at_least(1, "length", length)
         self.stride = self.length if stride is None else size_at_least(1, "stride", stride)
         if len(self.values) < self.length:
             raise ValueError(f"{self.values!r} is shorter than one window of {self.length}")
+        if groups is not None:
+            self._groups = _checked_offsets(groups, len(self.values), "groups")._read()
+            if not len(self):
+                raise ValueError(
+                    f"each series is shorter than one window of {self.length}: the longest has "
+                    f"{np.diff(self._groups).max()} rows"
+                )
 
     def __len__(self) -> int:
-        return (len(self.values) - self.length) // self.stride + 1
+        return len(self._grid() if self._chosen is None else self._chosen)
+
+    def __getitem__(self, index: Index) -> Sample:
+        if not isinstance(index, tuple | slice):
+            return self._native_field(ReadContext()).read(self._row(index))[()]
+        items = index if isinstance(index, tuple) else (index,)
+        if items and is_integer(items[0]):
+            return self[items[0]][items[1:]]
+        return self._sliced(items)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_built"}
+
+    def _grid(self) -> _core.WindowGrid:
+        settings = self.length, self.stride
+        if self._groups is None:
+            return _core.WindowGrid([0, len(self.values)], *settings)
+        if self._built is None or self._built[:2] != settings:
+            self._built = *settings, _core.WindowGrid(self._groups, *settings)
+        return self._built[2]
+
+    def _ranges(self) -> tuple[range, range | int]:
+        """Which windows are samples, and which of a window's rows, or which one row, they have."""
+        chosen = range(len(self)) if self._chosen is None else self._chosen
+        return chosen, range(self.length) if self._steps is None else self._steps
+
+    def _sliced(self, items: BasicIndex) -> Self:
+        chosen, steps = self._ranges()
+        own_axes = (1, len(steps)) if isinstance(steps, range) else (1,)
+        if all(map(is_basic, items)):
+            items = expand_ellipsis(items, own_axes + self.values.shape[1:])
+        own, rest = items[: len(own_axes)], items[len(own_axes) :]
+        if not all(map(is_basic, items)) or None in own or not isinstance(own[0], slice):
+            raise TypeError(
+                f"{self!r} is indexed by integers and slices, as in windows[:, :96], and not by "
+                f"{items!r}. stoker.Subset chooses several samples"
+            )
+        sliced = copy.copy(self)
+        sliced._built, sliced._chosen = self._built, chosen[own[0]]
+        sliced._steps = steps[own[1]] if isinstance(steps, range) and own[1:] else steps
+        sliced.values = self.values[(slice(None), *rest)] if rest else self.values
+        return sliced
 
     def _native_field(self, context: ReadContext) -> NativeField:
-        column = _core.Column.windows(self.values._table_for(context), self.length, self.stride)
-        return array_field(
-            column,
-            self.dtype,
-            self.values.ndim,
-            f"windows in {self.values._place}",
-            context.tensors,
+        chosen, steps = self._ranges()
+        is_sequence = isinstance(steps, range)
+        column = self._grid().column(
+            self.values._table_for(context), _progression(chosen), _progression(steps), is_sequence
         )
+        ndim, label = self.values.ndim - 1 + is_sequence, f"windows in {self.values._place}"
+        return array_field(column, self.dtype, ndim, label, context.tensors)
+
+
+def _progression(numbers: range | int) -> tuple[int, int, int]:
+    """The first number, the step and the count. Those that a short range never uses may be huge."""
+    if not isinstance(numbers, range):
+        return numbers, 1, 1
+    return numbers.start if numbers else 0, numbers.step if len(numbers) > 1 else 1, len(numbers)
 
 
 class Ragged(_Runs):
@@ -113,17 +190,7 @@ class Ragged(_Runs):
 
     def __init__(self, values: ArraySource, offsets: ArraySource) -> None:
         self.values = as_array_column(values)
-        offsets = as_array_column(offsets)
-        if offsets.ndim != 1 or offsets.dtype.kind not in "iu" or len(offsets) == 0:
-            raise ValueError(
-                "offsets must be a vector of one more integer than there are samples, not "
-                f"{offsets!r}"
-            )
-        if offsets._is_remote:
-            # A batch's requests are made from its offsets, so those must be at hand.
-            offsets = offsets._copy()
-        self.offsets: Array = offsets.astype(np.int64)
-        self._check_offsets()
+        self.offsets = _checked_offsets(offsets, len(self.values), "offsets")
 
     @classmethod
     def from_lengths(cls, values: ArraySource, lengths: ArraySource) -> Self:
@@ -216,19 +283,28 @@ class Ragged(_Runs):
             context.tensors,
         )
 
-    def _check_offsets(self) -> None:
-        place = f"the offsets in {self.offsets._place}"
-        if self.offsets[0] != 0 or self.offsets[-1] != len(self.values):
-            raise ValueError(
-                f"{place} must run from 0 to the number of values, {len(self.values)}, but run "
-                f"from {self.offsets[0]} to {self.offsets[-1]}"
-            )
-        for start in range(0, len(self), _OFFSETS_CHECKED_AT_ONCE):
-            piece = np.asarray(self.offsets[start : start + _OFFSETS_CHECKED_AT_ONCE + 1])
-            if len(falls := np.flatnonzero(piece[1:] < piece[:-1])):
-                raise ValueError(
-                    f"{place} must not decrease, but do after position {start + falls[0]}"
-                )
+
+def _checked_offsets(source: ArraySource, rows: int, name: str) -> Array:
+    """The offsets as int64, if they rise from 0 to `rows`."""
+    offsets = as_array_column(source)
+    if offsets.ndim != 1 or offsets.dtype.kind not in "iu" or len(offsets) == 0:
+        raise ValueError(
+            f"{name} must be a vector of one more integer than there are sequences, not {offsets!r}"
+        )
+    if offsets._is_remote:
+        # A batch's requests are made from its offsets, so those must be at hand.
+        offsets = offsets._copy()
+    offsets, place = offsets.astype(np.int64), f"the offsets in {offsets._place}"
+    if offsets[0] != 0 or offsets[-1] != rows:
+        raise ValueError(
+            f"{place} must run from 0 to the number of values, {rows}, but run from {offsets[0]} "
+            f"to {offsets[-1]}"
+        )
+    for start in range(0, len(offsets) - 1, _OFFSETS_CHECKED_AT_ONCE):
+        piece = np.asarray(offsets[start : start + _OFFSETS_CHECKED_AT_ONCE + 1])
+        if len(falls := np.flatnonzero(piece[1:] < piece[:-1])):
+            raise ValueError(f"{place} must not decrease, but do after position {start + falls[0]}")
+    return offsets
 
 
 def _concatenate(arrays: list[AnyArray]) -> AnyArray:

@@ -23,8 +23,8 @@ class ArrayDataset(Dataset[Sample]):
         *columns: Columns of one length, which give tuples, or one dict of them, which gives
             dicts. A column is an array, a tensor, an `np.memmap`, a list, a column of pandas or
             Arrow, the path of an array file, or the result of `open_array`, `Ragged`, `Windows`,
-            `Images`, `Masks`, `Boxes` or `KeyPoints`. Arrays are not copied. A lone table that no
-            one array can hold goes through `open_table`, and gives dicts.
+            `Patches`, `Images`, `Masks`, `Boxes` or `KeyPoints`. Arrays are not copied. A lone
+            table that no one array can hold goes through `open_table`, and gives dicts.
         transform: A recipe of stoker's or v2's classes moves a sample's pictures, masks, boxes and
             key points together, natively. Any other function is called with each whole sample, as
             arrays or under `stoker.torch` as tensors, and moves the work to worker processes.

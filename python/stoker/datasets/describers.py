@@ -14,12 +14,15 @@ from stoker.columns.encoded_files import EncodedFiles
 from stoker.columns.images import Images
 from stoker.columns.labels import Labels
 from stoker.columns.members import MEMBER_COLUMNS
+from stoker.columns.packing import PackedSequences
+from stoker.columns.patches import Patches
 from stoker.columns.records import JointField, is_joint, plan_record
 from stoker.columns.sequences import Ragged, Windows
 from stoker.columns.table_columns import Floats, Lists, Numbers, Strings, Struct
 from stoker.datasets.array_dataset import ArrayDataset, TensorDataset
 from stoker.datasets.base import ConcatDataset
 from stoker.datasets.folder import DatasetFolder, ImageFolder, PictureLoader
+from stoker.datasets.mix import Mix
 from stoker.datasets.packed import PackedFolder
 from stoker.datasets.stack import StackDataset
 from stoker.datasets.stored_folder import StoredFolder
@@ -27,6 +30,7 @@ from stoker.datasets.structure import (
     DESCRIBERS,
     ConcatOf,
     MapOf,
+    MixOf,
     NotNativeError,
     RecordOf,
     Structure,
@@ -106,6 +110,8 @@ DESCRIBERS.add(lambda column, context: column, Array, Images, Labels, Ragged, Wi
 DESCRIBERS.add(lambda column, context: column, Floats, Lists, Numbers, Strings, Struct)
 DESCRIBERS.add(lambda column, context: column, Boxes, JointField, KeyPoints, Masks)
 DESCRIBERS.add(lambda column, context: column, *MEMBER_COLUMNS)
+DESCRIBERS.add(lambda column, context: column, PackedSequences, Patches)
+DESCRIBERS.add(lambda mix, context: MixOf(mix.datasets, mix), Mix)
 DESCRIBERS.add(_BareArray, np.ndarray, np.memmap)
 DESCRIBERS.add(_describe_array_dataset, ArrayDataset)
 DESCRIBERS.add(_describe_folder, DatasetFolder, ImageFolder)

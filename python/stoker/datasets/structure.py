@@ -1,7 +1,7 @@
 """Says what a dataset of a known class is made of, so that the planner need not call it.
 
 `DESCRIBERS` has a function for each such class, stoker's own and those of adapters. It gives a
-column, or one of the four structures below, whose parts are datasets or further structures.
+column, or one of the five structures below, whose parts are datasets or further structures.
 """
 
 import os
@@ -17,6 +17,7 @@ from stoker.columns.base import Column, PythonStep
 from stoker.columns.context import ReadContext
 from stoker.columns.guards import Rows
 from stoker.columns.labels import Labels
+from stoker.datasets.mix import Mix
 
 
 class NotNativeError(Exception):
@@ -45,6 +46,13 @@ class ConcatOf(NamedTuple):
     ends: Sequence[int]
 
 
+class MixOf(NamedTuple):
+    """The samples of the parts that a `Mix` of them would choose."""
+
+    parts: "Sequence[Part]"
+    mix: Mix[Sample]
+
+
 class MapOf(NamedTuple):
     """Each sample of the part, passed through Python code."""
 
@@ -52,7 +60,7 @@ class MapOf(NamedTuple):
     step: PythonStep
 
 
-Structure: TypeAlias = Column | RecordOf | SubsetOf | ConcatOf | MapOf
+Structure: TypeAlias = Column | RecordOf | SubsetOf | ConcatOf | MixOf | MapOf
 Part: TypeAlias = Structure | MapDataset
 
 # A describer gets a dataset of its class. Unless the result is sure to give what `dataset[i]`

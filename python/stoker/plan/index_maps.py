@@ -1,19 +1,21 @@
-"""Subsets and concatenations of trees. They add no node: each leaf maps its own indices."""
+"""Subsets, concatenations and mixtures of trees. They add no node: leaves map their own indices."""
 
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from types import BuiltinMethodType, MethodType
+from typing import NamedTuple
 
 import numpy as np
 
 from stoker import _core
 from stoker._util.tensors import is_tensor
-from stoker._util.types import Index, SampleFunction
+from stoker._util.types import Index, MapDataset, Sample, SampleFunction
 from stoker.columns.base import NativeField
 from stoker.columns.context import ReadContext
 from stoker.columns.guards import Guards, RowCheck, Rows, integers_check
 from stoker.datasets.base import ConcatDataset
+from stoker.datasets.mix import Mix
 from stoker.datasets.structure import NotNativeError
 from stoker.datasets.subset import Subset
 from stoker.plan.tree import Leaf, Map, Node, PythonField, Record, leaves, walk, with_leaves
@@ -90,17 +92,61 @@ def with_guards(tree: Node, guards: Guards) -> Node:
     return with_leaves(tree, iter(parts))
 
 
+class _Joining(NamedTuple):
+    """How a dataset that is made of several others chooses among their samples."""
+
+    name: str
+    # The lengths of the parts that it goes by.
+    lengths: Sequence[int]
+    columns: Callable[[tuple[_core.Column, ...]], _core.Column]
+    datasets: Callable[[list[MapDataset]], MapDataset]
+    # Each sample's part, and its row there.
+    locate: Callable[[Rows], tuple[Rows, Rows]]
+
+
 def concat_of(trees: Sequence[Node], lengths: Sequence[int], context: ReadContext) -> Node:
     """The trees one after the other. `lengths` are those that the ConcatDataset goes by."""
+
+    @functools.cache
+    def starts() -> Rows:
+        return np.cumsum([0, *lengths])
+
+    def locate(rows: Rows) -> tuple[Rows, Rows]:
+        rows = np.where(rows < 0, rows + starts()[-1], rows)
+        parts = np.searchsorted(starts(), rows, "right") - 1
+        return parts, rows - starts()[parts]
+
+    joining = _Joining("ConcatDataset", lengths, _core.Column.concat, ConcatDataset, locate)
+    return _join_trees(trees, joining, context)
+
+
+def mix_of(trees: Sequence[Node], mix: Mix[Sample], context: ReadContext) -> Node:
+    """The trees as the sources of a mixture."""
+    mixture = mix._mixture
+
+    def of_datasets(datasets: list[MapDataset]) -> MapDataset:
+        return Mix(datasets, mix._weights, len(mix), mix._seed)
+
+    def locate(rows: Rows) -> tuple[Rows, Rows]:
+        places = np.array(list(map(mixture.locate, rows.tolist())), np.int64).reshape(-1, 2)
+        return places[:, 0], places[:, 1]
+
+    joining = _Joining("Mix", mix._sizes, mixture.column, of_datasets, locate)
+    return _join_trees(trees, joining, context)
+
+
+def _join_trees(trees: Sequence[Node], joining: _Joining, context: ReadContext) -> Node:
+    if not trees:
+        raise NotNativeError(f"a {joining.name} has lost its parts")
     first = _signature(trees[0])
     if any(_signature(tree) != first for tree in trees[1:]):
         raise NotNativeError(
-            "the parts of a ConcatDataset differ in structure, dtype or Python steps"
+            f"the parts of a {joining.name} differ in structure, dtype or Python steps"
         )
     # Fields that share a column go on sharing one.
-    concat = functools.cache(_core.Column.concat)
-    joined = [_join(field, lengths, concat) for field in zip(*map(leaves, trees), strict=True)]
-    # A ConcatDataset never asks its parts for a whole batch.
+    joining = joining._replace(columns=functools.cache(joining.columns))
+    joined = [_join(field, joining) for field in zip(*map(leaves, trees), strict=True)]
+    # Such a dataset never asks its parts for a whole batch.
     return with_leaves(trees[0], iter(joined), interleave=context.exact_draws)
 
 
@@ -128,38 +174,26 @@ def _identity(function: SampleFunction) -> object:
     return function if isinstance(function, MethodType | BuiltinMethodType) else id(function)
 
 
-def _join(
-    parts: Sequence[Leaf],
-    lengths: Sequence[int],
-    concat: Callable[[tuple[_core.Column, ...]], _core.Column],
-) -> Leaf:
+def _join(parts: Sequence[Leaf], joining: _Joining) -> Leaf:
     fields = [part for part in parts if isinstance(part, NativeField)]
     datasets = [part.dataset for part in parts if isinstance(part, PythonField)]
     columns = tuple(field.column for field in fields)
-    if [*map(len, columns), *map(len, datasets)] != list(lengths):
-        raise NotNativeError("a part of a ConcatDataset has changed its length")
+    if [*map(len, columns), *map(len, datasets)] != list(joining.lengths):
+        raise NotNativeError(f"a part of a {joining.name} has changed its length")
     if isinstance(parts[0], PythonField):
-        return replace(parts[0], dataset=ConcatDataset(datasets))
+        return replace(parts[0], dataset=joining.datasets(datasets))
     try:
-        column = concat(columns)
+        column = joining.columns(columns)
     except ValueError:
-        raise NotNativeError("the parts of a ConcatDataset differ in kind or shape") from None
+        raise NotNativeError(f"the parts of a {joining.name} differ in kind or shape") from None
     checks = [field.is_stale for field in fields]
-    return replace(
-        fields[0], column=column, is_stale=_by_part(checks, lengths) if any(checks) else None
-    )
 
-
-def _by_part(checks: list[RowCheck | None], lengths: Sequence[int]) -> RowCheck:
-    starts = np.cumsum([0, *lengths])
-
-    def is_stale(rows: Rows) -> bool:
-        rows = np.where(rows < 0, rows + starts[-1], rows)
-        parts = np.searchsorted(starts, rows, "right") - 1
+    def is_stale(indices: Rows) -> bool:
+        numbers, rows = joining.locate(indices)
         return any(
-            check(rows[parts == part] - starts[part])
-            for part in set(parts.tolist())
-            if (check := checks[part])
+            check(rows[numbers == number])
+            for number in set(numbers.tolist())
+            if (check := checks[number])
         )
 
-    return is_stale
+    return replace(fields[0], column=column, is_stale=is_stale if any(checks) else None)

@@ -23,13 +23,14 @@ from stoker.datasets.structure import (
     DESCRIBERS,
     ConcatOf,
     MapOf,
+    MixOf,
     NotNativeError,
     Part,
     RecordOf,
     Structure,
     SubsetOf,
 )
-from stoker.plan.index_maps import concat_of, subset_of, with_guards
+from stoker.plan.index_maps import concat_of, mix_of, subset_of, with_guards
 from stoker.plan.tree import (
     Map,
     Node,
@@ -41,7 +42,7 @@ from stoker.plan.tree import (
     tree_of,
 )
 
-_STRUCTURES = (RecordOf, SubsetOf, ConcatOf, MapOf)
+_STRUCTURES = (RecordOf, SubsetOf, ConcatOf, MixOf, MapOf)
 # Past this many datasets, checking the guards of all costs more than finding those of a batch.
 _MAX_DATASETS_GUARDED_TOGETHER = 512
 
@@ -146,6 +147,10 @@ class _Reader:
             return self._record(structure, interleaved)
         if isinstance(structure, SubsetOf):
             return subset_of(self._read_native(structure.part), structure.indices, self.context)
+        if isinstance(structure, MixOf):
+            self.context.guards.watch_items(structure.parts)
+            trees = list(map(self._read_native, structure.parts))
+            return mix_of(trees, structure.mix, self.context)
         parts, lengths = zip(*self._concatenated(structure), strict=True)
         return concat_of(list(map(self._read_native, parts)), lengths, self.context)
 

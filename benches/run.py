@@ -12,6 +12,7 @@ import caches
 import contest
 import hugging_face
 import images
+import large_arrays
 import mixing
 import overheads
 import own_arrays
@@ -35,6 +36,7 @@ WORKLOADS = {
         views,
         arrays,
         own_arrays,
+        large_arrays,
         hugging_face,
         python_datasets,
         overheads,

@@ -153,3 +153,18 @@ def test_an_outage_in_a_header_is_not_called_damage(bucket, proxy):
     proxy.reset(lambda request: Trouble(status=503) if len(proxy.requests) > 2 else None)
     with pytest.raises(ConnectionError, match="503"):
         stoker.open_array(url, key="x")
+
+
+def test_mixtures_of_packed_rows_and_sliced_windows(bucket):
+    def mixture(tokens):
+        documents = stoker.Ragged(tokens, [0, 9, 150, 400])
+        packed = [stoker.PackedSequences(documents, 64, each) for each in ("concat", "best_fit")]
+        windows = stoker.Windows(tokens, 32, groups=documents.offsets)
+        slices = stoker.Mix([windows[:, ::2], windows[:, 16:]], [1, 1], 12)
+        return stoker.StackDataset(stoker.Mix(packed, [1, 1], 12), slices)
+
+    tokens = np.arange(400, dtype=np.uint16)
+    remote = stoker.open_array(bucket.put("tokens.npy", tokens))
+    assert_same(epoch(mixture(remote), 4, num_workers=2), epoch(mixture(tokens), 4))
+    with pytest.raises(ValueError, match="needs a local array"):
+        stoker.Patches(remote, 8)

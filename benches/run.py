@@ -9,6 +9,7 @@ import annotated
 import archives
 import arrays
 import caches
+import chunked
 import contest
 import hugging_face
 import images
@@ -35,6 +36,7 @@ WORKLOADS = {
         mixing,
         views,
         arrays,
+        chunked,
         own_arrays,
         large_arrays,
         hugging_face,

@@ -131,6 +131,33 @@ class Table:
     def is_mapped(self) -> bool: ...
 
 @final
+class ChunkCache:
+    def __new__(cls, limit: int) -> Self: ...
+    @property
+    def bytes(self) -> int: ...
+
+@final
+class Chunks:
+    def __new__(cls, decode: _DecodeChunk, cache: ChunkCache, path: str | None) -> Self: ...
+    @staticmethod
+    def npy_files(
+        decode: _DecodeChunk, paths: PathList, header: bytes | None, row_bytes: int
+    ) -> Chunks: ...
+    @property
+    def rows_copied(self) -> int: ...
+
+_DecodeChunk: TypeAlias = Callable[[int], Sequence[NDArray[np.uint8]]]
+
+def chunked_table(
+    parts: Sequence[tuple[Any, ...]],
+    row_shape: Sequence[int],
+    item_size: int,
+    swaps: Sequence[tuple[int, int]],
+    types: _Conversion,
+) -> Table: ...
+def bounded_lists(values: Table, bounds: Table) -> Column: ...
+
+@final
 class PathList:
     # Relative paths start from `base`: by default the directory that is current now.
     # With "" they follow os.chdir.

@@ -8,6 +8,7 @@ mod archive;
 mod arrangements;
 mod batch_steps;
 mod cache;
+mod chunks;
 mod collate;
 mod column;
 mod decode;
@@ -43,6 +44,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     batch_steps::register(module)?;
     annotations::register(module)?;
     cache::register(module)?;
+    chunks::register(module)?;
     collate::register(module)?;
     column::register(module)?;
     decode::register(module)?;

@@ -121,8 +121,10 @@ impl PyQueue {
 #[pymethods]
 impl PyQueue {
     #[new]
+    #[allow(clippy::too_many_arguments)]
     #[pyo3(signature = (fields, engine, on_error="raise", key=(0, 0), depth=0, with_indices=false, steps=None))]
     fn new(
+        py: Python<'_>,
         fields: Vec<FieldRule<'_>>,
         engine: &PyEngine,
         on_error: &str,
@@ -150,8 +152,10 @@ impl PyQueue {
             },
             engine.0.clone(),
         );
+        // It looks at a first sample, whose chunk another thread may need the GIL to decode.
+        let queue = detached(py, || Ok(Queue::new(runner.clone(), depth)))?;
         Ok(Self {
-            queue: Mutex::new(Queue::new(runner.clone(), depth)),
+            queue: Mutex::new(queue),
             runner,
             dtypes,
             places,

@@ -7,6 +7,7 @@
 
 mod annotated;
 mod any;
+mod bounded;
 mod converted;
 mod decode;
 mod expression;
@@ -26,6 +27,7 @@ mod with_paths;
 
 pub use annotated::{Annotated, MaskSource, Member};
 pub use any::Column;
+pub use bounded::Bounded;
 pub use converted::Converted;
 pub use decode::{Decode, FieldSinks, HeapSink, Workspace};
 pub use expression::{Computed, Expression, Operation};

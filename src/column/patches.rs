@@ -37,13 +37,13 @@ impl Patches {
         })
     }
 
-    fn region(&self, mut patch: usize) -> Result<Region<'_>> {
+    fn corner(&self, mut patch: usize) -> Vec<usize> {
         let mut corner = vec![0; self.shape.len()];
         for (axis, &(count, stride)) in self.grid.iter().enumerate().rev() {
             corner[axis] = patch % count * stride;
             patch /= count;
         }
-        Region::new(&self.table, &corner, &self.shape)
+        corner
     }
 }
 
@@ -64,7 +64,15 @@ impl Gather for Patches {
         if self.step_bytes() == 0 {
             return Ok(());
         }
-        let regions = spans.iter().map(|span| self.region(span.start));
+        let corners = spans.iter().map(|span| self.corner(span.start));
+        if let Some(chunks) = self.table.chunks() {
+            let (corners, slots) = (
+                corners.collect::<Vec<_>>(),
+                &mut slots.into_each(spans.len()),
+            );
+            return chunks.read_boxes(&corners, &self.shape, slots);
+        }
+        let regions = corners.map(|corner| Region::new(&self.table, &corner, &self.shape));
         let regions = regions.collect::<Result<Vec<_>>>()?;
         let copy = || {
             (regions.iter().zip(slots.into_each(spans.len())))

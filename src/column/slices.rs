@@ -314,7 +314,10 @@ impl Gather for Slices {
     }
 
     fn read(&self, spans: &[Span], slots: Slots<'_, '_>) -> Result<()> {
-        self.guarded(spans, |buffers| self.copy(spans, slots, buffers))?;
+        match self.table.chunks() {
+            Some(chunks) => chunks.read_rows(spans, &mut slots.into_each(spans.len()))?,
+            None => self.guarded(spans, |buffers| self.copy(spans, slots, buffers))?,
+        }
         match &self.slicing {
             Slicing::Ragged(offsets) => offsets.check_unchanged(
                 [Span {

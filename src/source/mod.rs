@@ -4,6 +4,7 @@ pub mod archive;
 mod backing;
 mod byte_cache;
 mod bytes;
+pub mod chunks;
 mod files;
 mod local_object;
 mod mapping;

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::chunks::{ChunkView, ChunkedTable};
 use super::shard::ForeignEnd;
 use super::{Mapping, Object, Shard};
 use crate::error::{Error, Result};
@@ -15,8 +16,29 @@ pub struct Span {
     pub len: usize,
 }
 
+impl Span {
+    /// Adds these rows and their file to the refusal of a value.
+    #[cold]
+    pub(super) fn locate_error(
+        self,
+        error: Error,
+        file: impl FnOnce() -> Option<PathBuf>,
+    ) -> Error {
+        let (Self { start, len }, Error::Value(cause)) = (self, &error) else {
+            return error;
+        };
+        let error = Error::Value(match len {
+            1 => format!("row {start}: {cause}"),
+            _ => format!("rows {start} to {}: {cause}", start + len - 1),
+        });
+        error.in_any_file(file())
+    }
+}
+
 #[allow(clippy::struct_excessive_bools)]
 pub struct Table {
+    /// A table that has these has no shards.
+    chunks: Option<ChunkedTable>,
     shards: Vec<Shard>,
     ends: Vec<usize>,
     row_shape: Vec<usize>,
@@ -57,6 +79,7 @@ impl Table {
         let ends: Vec<_> = ends.collect();
         let in_files = shards.iter().any(Shard::is_in_file);
         Ok(Self {
+            chunks: None,
             foreign_ends: ForeignEnd::assign(&mut shards, &ends),
             ends,
             has_own_mappings: shards.iter().any(|shard| shard.mapping().is_some()),
@@ -67,6 +90,31 @@ impl Table {
             in_files,
             is_remote,
         })
+    }
+
+    /// A table whose rows have no addresses. Batches read it through `chunks`.
+    pub fn of_chunks(
+        views: Vec<ChunkView>,
+        row_shape: Vec<usize>,
+        conversion: Conversion,
+    ) -> Result<Self> {
+        let chunks = ChunkedTable::new(views, row_shape.clone(), conversion.clone())?;
+        Ok(Self {
+            ends: vec![chunks.rows()],
+            chunks: Some(chunks),
+            shards: Vec::new(),
+            row_shape,
+            conversion,
+            in_files: false,
+            may_fault: false,
+            has_own_mappings: false,
+            foreign_ends: Vec::new(),
+            is_remote: false,
+        })
+    }
+
+    pub fn chunks(&self) -> Option<&ChunkedTable> {
+        self.chunks.as_ref()
     }
 
     pub fn rows(&self) -> usize {
@@ -83,7 +131,10 @@ impl Table {
 
     /// The size of a row before it is converted.
     pub fn stored_row_bytes(&self) -> usize {
-        self.shards[0].row_bytes()
+        match &self.chunks {
+            Some(chunks) => chunks.stored_bytes(&self.row_shape),
+            None => self.shards[0].row_bytes(),
+        }
     }
 
     pub fn item_size(&self) -> usize {
@@ -107,7 +158,10 @@ impl Table {
     }
 
     pub fn file(&self) -> Option<PathBuf> {
-        path_of(&self.shards[0])
+        match &self.chunks {
+            Some(chunks) => chunks.file_of(0),
+            None => path_of(&self.shards[0]),
+        }
     }
 
     pub fn is_remote(&self) -> bool {
@@ -143,7 +197,7 @@ impl Table {
     #[inline]
     pub fn address(&self, row: usize) -> *const u8 {
         let (shard, row) = self.find(row);
-        self.shards[shard].address(row)
+        (self.shards.get(shard)).map_or(std::ptr::null(), |shard| shard.address(row))
     }
 
     /// Visits the part of a span that each shard holds: the shard, the first row there, the count.
@@ -164,13 +218,16 @@ impl Table {
     #[inline]
     pub fn in_place(&self, span: Span) -> Option<&[u8]> {
         let (number, row) = self.find(span.start);
-        (self.shards[number].run_of(row, span.len)).filter(|_| self.conversion.is_identity())
+        (self.shards.get(number)?.run_of(row, span.len)).filter(|_| self.conversion.is_identity())
     }
 
     /// Fills `out` with the converted rows of a span that lies inside the table.
     /// Call it inside `guard`.
     #[inline]
     pub fn copy(&self, span: Span, out: &mut [u8], buffers: &mut CastBuffers) -> Result<()> {
+        if let Some(chunks) = &self.chunks {
+            return chunks.read_rows(&[span], &mut [out]);
+        }
         let (number, row) = self.find(span.start);
         let shard = &self.shards[number];
         if row + span.len <= shard.rows && !self.is_remote {
@@ -206,17 +263,9 @@ impl Table {
         converted.map_err(|error| self.locate_error(error, span))
     }
 
-    /// Adds the rows and the file to the refusal of a value.
     #[cold]
-    pub(super) fn locate_error(&self, error: Error, Span { start, len }: Span) -> Error {
-        let Error::Value(cause) = error else {
-            return error;
-        };
-        let error = Error::Value(match len {
-            1 => format!("row {start}: {cause}"),
-            _ => format!("rows {start} to {}: {cause}", start + len - 1),
-        });
-        error.in_any_file(path_of(&self.shards[self.find(start).0]))
+    pub(super) fn locate_error(&self, error: Error, span: Span) -> Error {
+        span.locate_error(error, || path_of(&self.shards[self.find(span.start).0]))
     }
 
     /// Runs `read`, which reads the spans, and fails if a file behind them was cut short.

@@ -96,7 +96,8 @@ def _from_library(data: ArrayLike) -> AnyArray:
         warn_of_whole_read(
             f"this {name} of {type(data).__module__.partition('.')[0]}",
             math.prod(getattr(data, "shape", ())) * itemsize,
-            "TensorDataset reads it row by row, and array[:] loads it without this warning.",
+            "open_array reads h5py's and zarr's arrays chunk by chunk, TensorDataset reads any row "
+            "by row, and array[:] loads it without this warning.",
         )
     # Arrow's tables have no `dtypes`, and its columns call their dtype `type`.
     columns = list(data.itercolumns()) if hasattr(data, "itercolumns") else [data]

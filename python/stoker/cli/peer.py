@@ -15,6 +15,7 @@ from stoker._util.tensors import AnyArray
 from stoker._util.types import Batch, MapDataset, Sample, SampleFunction
 from stoker.cli.recipes import PictureDataset, flat_paths
 from stoker.columns.array import Array
+from stoker.columns.chunk_parts import ChunkedPart
 from stoker.columns.parts import BitsPart, FilePart
 from stoker.datasets.array_dataset import ArrayDataset
 from stoker.datasets.folder import ImageFolder
@@ -30,7 +31,7 @@ class Rows(data.Dataset[Sample]):
     @functools.cached_property
     def rows(self) -> AnyArray:
         (part,) = self._array._parts
-        if isinstance(part, BitsPart):
+        if isinstance(part, BitsPart | ChunkedPart):
             return self._array._read()
         if not isinstance(part, FilePart):
             return part.array

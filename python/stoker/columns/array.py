@@ -16,6 +16,7 @@ from stoker._util.types import Index, Sample
 from stoker.collate.context import PLAIN_ENGINE
 from stoker.columns.array_formats import check_size
 from stoker.columns.base import Column, NativeField, array_field
+from stoker.columns.chunk_parts import ChunkedPart, layout_of_parts
 from stoker.columns.context import ReadContext
 from stoker.columns.conversion import (
     Casts,
@@ -33,18 +34,21 @@ from stoker.columns.parts import (
     TensorPart,
     memmap_behind,
 )
+from stoker.samplers.chunk_layout import ChunkLayout
 
 T = TypeVar("T")
 
 
 class Array(Column, NDArrayOperatorsMixin):
-    """A read-only array in memory or in mapped files, in one or more shards.
+    """A read-only array in memory, in mapped files or in chunks, in one or more shards.
 
     A field, or a slice that keeps the axis of the rows, is another such array, and copies nothing.
     Any other index, the operators and `np.asarray` give NumPy's result, in native byte order.
     """
 
-    def __init__(self, parts: Sequence[Part], stored: AnyDtype, casts: Casts = ()) -> None:
+    def __init__(
+        self, parts: Sequence[Part | ChunkedPart], stored: AnyDtype, casts: Casts = ()
+    ) -> None:
         self._parts = parts
         self._stored = stored
         self._casts = casts
@@ -136,10 +140,10 @@ class Array(Column, NDArrayOperatorsMixin):
         first = self._parts[0]
         address = first.tensor.data_ptr() if isinstance(first, TensorPart) else None
         if self._built is None or self._built[0] != address:
-            parts = [part.for_core() for part in self._parts]
-            table = _core.Table(
-                parts, self.shape[1:], self._stored.itemsize, _byte_swaps(self._stored), self._casts
-            )
+            items = self.shape[1:], self._stored.itemsize, _byte_swaps(self._stored), self._casts
+            # Either all parts are chunked, or none is.
+            make = _core.chunked_table if isinstance(first, ChunkedPart) else _core.Table
+            table = make([part.for_core() for part in self._parts], *items)
             self._built = address, table, _core.Column.rows(table)
         return self._built
 
@@ -151,6 +155,9 @@ class Array(Column, NDArrayOperatorsMixin):
         if isinstance(first, TensorPart):
             first.report_to(context, is_copied)
         return self._table
+
+    def _chunk_layout(self) -> ChunkLayout | None:
+        return layout_of_parts([part for part in self._parts if isinstance(part, ChunkedPart)])
 
     def _reserve_copy(self, context: ReadContext) -> bool:
         size = math.prod(self.shape) * self._stored.itemsize

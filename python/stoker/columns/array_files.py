@@ -6,9 +6,8 @@ import math
 import operator
 import os
 import pathlib
-import stat
 from collections.abc import Iterable, Iterator, Sequence
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -20,7 +19,11 @@ from stoker._util.warn import warn
 from stoker.columns import array_formats as formats
 from stoker.columns.array import Array, array_in_memory
 from stoker.columns.base import Column
-from stoker.columns.parts import FilePart, MappedFile, MemoryPart, RemoteFile
+from stoker.columns.chunk_source import cache_of_size
+from stoker.columns.chunked_files import OpenArray, format_of, format_of_object, open_chunked_shards
+from stoker.columns.locations import list_locations
+from stoker.columns.npy_stack import stack_files
+from stoker.columns.parts import FilePart, MappedFile, MemoryPart, RemoteFile, map_file
 from stoker.columns.remote import ObjectReader, are_urls, is_url, open_objects, shown
 
 PathLike = str | os.PathLike[str]
@@ -33,22 +36,29 @@ _REMOTE_BUFFER_BYTES = 1 << 20
 
 
 def open_array(
-    path: PathLike | Iterable[PathLike],
+    path: PathLike | OpenArray | Iterable[PathLike | OpenArray],
     *,
     dtype: DTypeLike | None = None,
     shape: int | Sequence[int] | None = None,
     offset: int = 0,
     key: str | None = None,
+    stack: bool = False,
+    cache: int | str | None = None,
 ) -> Array:
-    """Map an array without reading it: `.npy`, `.npz`, `.safetensors` or raw binary.
+    """Open an array without reading it: `.npy`, `.npz`, `.safetensors`, HDF5, zarr or raw binary.
 
     Args:
         path: A file or an `s3://` or `https://` URL, or a list of those that hold the array's rows
-            in turn. Of a URL, each batch downloads the rows that it needs.
+            in turn. Of a URL, each batch downloads the rows that it needs. An open array, file or
+            group of h5py or zarr may stand for a file.
         dtype: The items of a raw file. Other formats state their own; convert them with `astype`.
         shape: The shape of a raw file, in which one length may be -1. By default a vector.
         offset: How many bytes of a raw file to skip.
-        key: Which array of an `.npz` or `.safetensors` file, if it has several.
+        key: Which array of a file or a zarr group, if it has several.
+        stack: Whether each file is one row, as in `np.stack`. They are local `.npy` files of one
+            dtype and shape, given as a list or a pattern, and each is opened when its row is read.
+        cache: Room for this array's decoded chunks, in bytes or as a size such as "8GB". By default
+            all arrays and tables of a process share 1 GiB.
 
     Returns:
         A read-only column with `shape`, `dtype` and `astype`. Its slices and fields are columns too
@@ -59,6 +69,7 @@ def open_array(
         ValueError: A file is damaged, too short or holds pickled objects, the arguments do not fit
             its format, or the shards differ in dtype or row shape.
         KeyError: The file has no array named `key`.
+        ImportError: h5py or zarr is needed and not installed.
 
     Example:
         >>> np.save("table.npy", np.arange(6).reshape(3, 2))
@@ -66,14 +77,25 @@ def open_array(
         >>> list(stoker.DataLoader(last_column, batch_size=3))
         [array([1, 3, 5])]
     """
-    paths = [path] if isinstance(path, str | bytes | os.PathLike) else list(path)
+    is_single = isinstance(path, str | bytes | os.PathLike) or format_of_object(path)
+    paths: list[Any] = [path] if is_single else list(path)  # type: ignore[arg-type]
+    chunk_cache = cache_of_size(cache)
     if not paths:
         raise ValueError("open_array needs at least one path")
+    if stack:
+        if offset or any(each is not None for each in (dtype, shape, key, cache)):
+            raise ValueError("stack=True takes .npy files, and none of the other arguments")
+        return _stack(list_locations(paths) if is_single else paths)
     if shape is not None:
         shape = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
     raw = None if dtype is None else np.dtype(dtype)
     offset = operator.index(offset)
-    if are_urls(paths):
+    if _are_chunked(paths, is_raw=raw is not None and key is None):
+        if offset or raw is not None or shape is not None:
+            raise ValueError("dtype=, shape= and offset= describe raw files; .astype() converts")
+        sources = [each if format_of_object(each) else absolute_path(each) for each in paths]
+        names, shards = list(map(str, sources)), open_chunked_shards(sources, key, chunk_cache)
+    elif are_urls(paths):
         names = list(map(shown, paths))
         shards = list(_open_remote_shards(paths, raw, shape, offset, key))
     else:
@@ -94,6 +116,20 @@ def open_array(
     return Array([shard._parts[0] for shard in shards], first._stored, first._casts)
 
 
+def _are_chunked(paths: Sequence[Any], is_raw: bool) -> bool:
+    """Given a dtype, any file can be read as raw bytes."""
+    if any(map(format_of_object, paths)):
+        return True
+    return not (is_raw or is_url(paths[0])) and format_of(absolute_path(paths[0])) is not None
+
+
+def _stack(paths: Sequence[PathLike]) -> Array:
+    listed = _core.PathList(paths)
+    if is_url(listed[0]):
+        raise ValueError("stack=True takes local files. open_archive reads many from a store")
+    return stack_files(listed)
+
+
 def absolute_path(path: PathLike | bytes) -> str:
     """Unlike `os.path.abspath`, this keeps `..`, whose meaning depends on the links before it."""
     if is_url(path):
@@ -107,15 +143,6 @@ def as_array_column(source: ArraySource) -> Array:
     if isinstance(source, Column):
         raise TypeError(f"an array is needed here, not {source!r}")
     return open_array(source) if isinstance(source, str | os.PathLike) else array_in_memory(source)
-
-
-def map_file(path: str) -> MappedFile:
-    if not stat.S_ISREG(os.stat(path).st_mode):
-        error_type = IsADirectoryError if os.path.isdir(path) else OSError
-        raise error_type(
-            f"{printable(path)}: only a regular file can be mapped; for shards, pass a list of them"
-        )
-    return MappedFile(_core.Mapping(os.path.realpath(path)), path)
 
 
 def _open_shard(
@@ -212,7 +239,7 @@ def _locate(
     is_safetensors = suffix == ".safetensors" or (dtype is None and start[4:] == b"\0\0\0\0{")
     if key is not None and not (is_npz or is_safetensors):
         raise ValueError(
-            "key= chooses an array of an .npz or .safetensors file, and this is neither"
+            "key= chooses an array of an .npz, .safetensors or HDF5 file, and this is neither"
         )
     if dtype is not None and (offset or not (is_npy or is_npz or is_safetensors)):
         return formats.place_raw(size, dtype, shape, offset)

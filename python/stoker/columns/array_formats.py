@@ -101,13 +101,13 @@ def _checked_shape(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(shape)
 
 
-def _choose(key: str | None, names: Collection[str]) -> str:
+def choose_array(key: str | None, names: Collection[str]) -> str:
     if key is None and len(names) == 1:
         return next(iter(names))
     if key is None:
-        raise ValueError(f"it holds the arrays {sorted(names)}: choose one with key=")
+        raise ValueError(f"it holds the arrays {sorted(names)!r:.1000}: choose one with key=")
     if key not in names:
-        raise KeyError(f"it has no array {key!r}, only {sorted(names)}")
+        raise KeyError(f"it has no array {key!r}, only {sorted(names)!r:.1000}")
     return key
 
 
@@ -122,7 +122,7 @@ def place_npz(file: IO[bytes], key: str | None) -> Placement | AnyArray:
             }
             if not members:
                 raise ValueError("the archive holds no .npy arrays")
-            member = members[_choose(key, members)]
+            member = members[choose_array(key, members)]
             with archive.open(member) as stream:
                 placement = place_npy(stream)
                 check_size(placement.shape, placement.dtype)
@@ -154,7 +154,7 @@ def place_safetensors(file: IO[bytes], key: str | None) -> Placement:
         names = entries.keys() - {"__metadata__"}  # type: ignore[union-attr]
     except (ValueError, AttributeError, RecursionError) as error:
         raise ValueError("the safetensors header is not valid") from error
-    name = _choose(key, names)
+    name = choose_array(key, names)
     try:
         entry: Any = entries[name]  # type: ignore[index]
         kind, shape = str(entry["dtype"]), _checked_shape(entry["shape"])

@@ -28,6 +28,7 @@ from stoker.columns.metadata import picture_with_metadata
 from stoker.columns.remote import UrlList, are_urls, is_url, shown
 from stoker.columns.sequences import Ragged
 from stoker.columns.views import ViewFields, view_fields
+from stoker.samplers.chunk_layout import ChunkLayout, layout_of
 from stoker.samplers.generator import draw_seed
 from stoker.transforms.lowering import Lowered, lower
 from stoker.transforms.recognition import is_all_stokers
@@ -141,6 +142,9 @@ class Images(Column):
             and not self.exif_orientation
         )
 
+    def _chunk_layout(self) -> ChunkLayout | None:
+        return layout_of(self.source)
+
     def _check_roots(self, row: int | None = None) -> None:
         """Raise OSError if a directory holds other files now: that of `row`, or any."""
         if self._roots and isinstance(paths := self.source, _core.PathList):
@@ -226,7 +230,7 @@ def _pictures(source: Any) -> Pictures:
             raise TypeError(f"pictures are encoded files, unlike {source!r}")
         return source._members
     if isinstance(source, Ragged):
-        if source.dtype != np.uint8 or source.values.ndim != 1:
+        if source.dtype != np.uint8 or source._stored_values.ndim != 1:
             raise TypeError(f"encoded files are sequences of uint8, unlike {source!r}")
         return source
     if isinstance(source, str | bytes | os.PathLike):

@@ -12,6 +12,7 @@ from stoker._util.tensors import AnyArray, AnyDtype
 from stoker.columns.base import Column, NativeField, NativeFields, array_field
 from stoker.columns.context import ReadContext
 from stoker.columns.sequences import Ragged
+from stoker.samplers.chunk_layout import ChunkLayout
 
 
 class PackedSequences(Column):
@@ -89,6 +90,12 @@ class PackedSequences(Column):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._packing = self._pack(ReadContext())
+
+    def _chunk_layout(self) -> ChunkLayout | None:
+        # The rows of "best_fit" take their documents from anywhere.
+        if self._strategy != "concat" or (layout := self._values._chunk_layout()) is None:
+            return None
+        return layout.of_runs(-(-layout.edges // self._length), len(self), self._length)
 
     def _pack(self, context: ReadContext) -> _core.Packing:
         pack = _core.Packing.concat if self._strategy == "concat" else _core.Packing.best_fit

@@ -7,6 +7,7 @@ import math
 import mmap
 import operator
 import os
+import stat
 import weakref
 from typing import Any, NamedTuple, TypeAlias
 
@@ -57,6 +58,15 @@ class MappedFile:
             # No inode: once the file is deleted, a new one may get the same.
             identity = FileIdentity(paths, None, file_digest(path))
         return _map_again, (identity, stamp[1:])
+
+
+def map_file(path: str) -> MappedFile:
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        error_type = IsADirectoryError if os.path.isdir(path) else OSError
+        raise error_type(
+            f"{printable(path)}: only a regular file can be mapped; for shards, pass a list of them"
+        )
+    return MappedFile(_core.Mapping(os.path.realpath(path)), path)
 
 
 def _map_again(identity: FileIdentity, version: tuple[int, int] | None) -> MappedFile:

@@ -19,6 +19,7 @@ from stoker.columns.array_files import ArraySource, as_array_column
 from stoker.columns.base import Column, NativeField, array_field
 from stoker.columns.context import ReadContext
 from stoker.columns.parts import BitsPart
+from stoker.samplers.chunk_layout import ChunkLayout
 
 
 class Patches(Column):
@@ -123,6 +124,17 @@ class Patches(Column):
         row = self._row(index)
         number = bisect.bisect_right(self._starts, row) - 1
         return number, row - self._starts[number]
+
+    def _chunk_layout(self) -> ChunkLayout | None:
+        edges, share = [], 0.0
+        for array, start in zip(self._arrays, self._starts, strict=False):
+            if (layout := array._chunk_layout()) is None:
+                return None
+            layers, *across = self._grid(array)
+            own = layout.of_runs(-(-layout.edges // self._stride[0]), layers, self._size[0])
+            edges.append(start + own.edges * math.prod(across))
+            share = max(share, own.cache_share)
+        return ChunkLayout(np.unique(np.concatenate(edges)), share)
 
     def _column(self, array: Array, context: ReadContext) -> _core.Column:
         return _core.Column.patches(array._table_for(context), self._size, self._stride)

@@ -24,6 +24,7 @@ from stoker.columns.array_files import (
 from stoker.columns.base import Column, NativeField, array_field
 from stoker.columns.context import ReadContext
 from stoker.columns.parts import BasicIndex
+from stoker.samplers.chunk_layout import ChunkLayout, places_in
 
 # Offsets are checked in pieces, since they too may be larger than memory.
 _OFFSETS_CHECKED_AT_ONCE = 1 << 20
@@ -37,7 +38,12 @@ class _Runs(Column):
     @property
     def dtype(self) -> AnyDtype:
         """The dtype of the samples."""
-        return self.values.dtype
+        return self._stored_values.dtype
+
+    @property
+    def _stored_values(self) -> Array:
+        """An array with the type and the place of `values`, which costs nothing to get."""
+        return self.values
 
     def astype(self, dtype: DTypeLike) -> Self:
         converted = copy.copy(self)
@@ -131,6 +137,16 @@ class Windows(_Runs):
         if self._built is None or self._built[:2] != settings:
             self._built = *settings, _core.WindowGrid(self._groups, *settings)
         return self._built[2]
+
+    def _chunk_layout(self) -> ChunkLayout | None:
+        if (layout := self.values._chunk_layout()) is None:
+            return None
+        series = np.array([0, len(self.values)]) if self._groups is None else self._groups
+        counts = ((np.diff(series) - self.length) // self.stride + 1).clip(0)
+        own = np.searchsorted(series[:-1], layout.edges, "right") - 1
+        within = np.minimum(-((series[own] - layout.edges) // self.stride), counts[own])
+        chosen, firsts = self._ranges()[0], (np.cumsum(counts) - counts)[own] + within
+        return layout.of_runs(places_in(chosen, firsts), len(self), self.length)
 
     def _ranges(self) -> tuple[range, range | int]:
         """Which windows are samples, and which of a window's rows, or which one row, they have."""
@@ -270,6 +286,13 @@ class Ragged(_Runs):
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
+
+    def _chunk_layout(self) -> ChunkLayout | None:
+        if (layout := self.values._chunk_layout()) is None or not len(self):
+            return None
+        offsets = self.offsets._read()
+        firsts = np.searchsorted(offsets, layout.edges)
+        return layout.of_runs(firsts, len(self), int(np.diff(offsets).max()))
 
     def _native_field(self, context: ReadContext) -> NativeField:
         column = _core.Column.ragged(

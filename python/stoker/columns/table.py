@@ -8,6 +8,7 @@ from typing import NoReturn, Protocol, TypeAlias, TypeGuard
 
 from stoker._util.exact import exact_array
 from stoker.columns.array_files import PathLike, absolute_path
+from stoker.columns.chunk_source import cache_of_size
 from stoker.columns.table_columns import Filler, TableColumn, check_names, fill_columns
 
 
@@ -63,7 +64,12 @@ class Table(Mapping[Hashable, TableColumn]):
         return f"Table({self._columns!r})"
 
 
-def open_table(source: TableSource, columns: Iterable[Hashable] | None = None) -> Table:
+def open_table(
+    source: TableSource,
+    columns: Iterable[Hashable] | None = None,
+    *,
+    cache: int | str | None = None,
+) -> Table:
     """Open a table as a mapping of columns, for `ArrayDataset`, `Ragged` and `Images`.
 
     Each column keeps its dtype. Numbers and lists of a fixed size give an array like that of
@@ -71,9 +77,12 @@ def open_table(source: TableSource, columns: Iterable[Hashable] | None = None) -
     `ValueError` when it is used, unless `.fill_null(value)` is called on it or on the table.
 
     Args:
-        source: An Arrow file in either form, which is mapped; a Parquet file, which is read into
-            memory; a list of files that hold the rows in turn; a pyarrow Table; or a DataFrame.
+        source: An Arrow file in either form, which is mapped; a Parquet file, whose row groups
+            are decoded as they are needed; a list of files that hold the rows in turn; a pyarrow
+            Table; or a DataFrame.
         columns: The names of the columns to keep, in order. By default all.
+        cache: Room for this table's decoded row groups, in bytes or as a size such as "8GB". By
+            default all arrays and tables of a process share 1 GiB.
 
     Raises:
         ImportError: pyarrow is needed and not installed. A DataFrame of pandas does not need it.
@@ -89,6 +98,7 @@ def open_table(source: TableSource, columns: Iterable[Hashable] | None = None) -
         {'age': array([31, -1]), 'name': ['Ada', 'Bo']}
     """
     names = None if columns is None else _listed(columns)
+    chunk_cache = cache_of_size(cache)
     if _is_pandas_frame(source):
         from stoker.columns.frames import frame_columns
 
@@ -103,7 +113,7 @@ def open_table(source: TableSource, columns: Iterable[Hashable] | None = None) -
 
     if _is_frame(source):
         return Table(table_columns(pyarrow.table(source), names))
-    return Table(file_columns(_paths(source), names))
+    return Table(file_columns(_paths(source), names, chunk_cache))
 
 
 def as_columns(source: object) -> object:

@@ -18,6 +18,7 @@ from stoker.columns.base import Column, NativeField, NativeFields, array_field
 from stoker.columns.context import ReadContext
 from stoker.columns.parts import BitsPart, FilePart, MemoryPart, Part
 from stoker.columns.sequences import Ragged
+from stoker.samplers.chunk_layout import ChunkLayout, joint_layout
 
 TableColumn: TypeAlias = "Numbers | Lists | Strings | Struct | Unreadable"
 # What takes the place of nulls: a number, text or a list, or those by the name of a column.
@@ -83,14 +84,17 @@ class Lists(_WithoutNulls, Ragged):
         """As for any column. Lists of one length may also have a mean and a std for each place."""
         if max(np.ndim(mean), np.ndim(std)) < self.values.ndim:
             return super().normalize(mean, std)
-        lengths = self.lengths
+        length = self._common_length(self.lengths)
+        parts = [_in_rows_of(length, part) for part in self.values._parts]  # type: ignore[arg-type]
+        return Numbers(parts, self.values._stored, self.values._casts).normalize(mean, std)
+
+    def _common_length(self, lengths: AnyArray) -> int:
         if not len(lengths) or lengths.min() != lengths.max() or not lengths[0]:
             raise ValueError(
                 f"normalize takes a value for each place only if all lists have one length, unlike "
                 f"{self!r}"
             )
-        parts = [_in_rows_of(int(lengths[0]), part) for part in self.values._parts]
-        return Numbers(parts, self.values._stored, self.values._casts).normalize(mean, std)
+        return int(lengths[0])
 
     def __len__(self) -> int:
         return len(self._chunk_offsets) - len(self._shifts)
@@ -130,15 +134,18 @@ class Strings(_WithoutNulls, Column):
         return map(self._native_field(ReadContext()).read, range(len(self)))
 
     def __repr__(self) -> str:
-        return f"<{len(self)} strings in {self._encoded.values._place}>"
+        return f"<{len(self)} strings in {self._encoded._stored_values._place}>"
 
     def astype(self, dtype: DTypeLike) -> NoReturn:
         raise TypeError(f"astype converts between real numbers and bool, and not {self!r}")
 
+    def _chunk_layout(self) -> ChunkLayout | None:
+        return self._encoded._chunk_layout()
+
     def _native_field(self, context: ReadContext) -> NativeField:
         # The core makes a `str` of each sample whose dtype is `object`.
         column = self._encoded._native_field(context).column
-        label = f"strings in {self._encoded.values._place}"
+        label = f"strings in {self._encoded._stored_values._place}"
         return NativeField(column, np.dtype(object), 0, label, "text")
 
 
@@ -168,6 +175,9 @@ class Struct(Column):
     def astype(self, dtype: DTypeLike) -> NoReturn:
         raise TypeError(f"astype converts a single field, such as column[name], and not {self!r}")
 
+    def _chunk_layout(self) -> ChunkLayout | None:
+        return joint_layout(self.fields.values())
+
     def _split(self, context: ReadContext) -> tuple[NativeFields, None]:
         return {name: field._split(context)[0] for name, field in self.fields.items()}, None
 
@@ -187,11 +197,7 @@ class Unreadable:
     def for_null(
         cls, name: Hashable, row: int, rows: int, fill: Callable[[Filler], TableColumn]
     ) -> Self:
-        cause = (
-            f"column {name!r} has missing values: the first null is in row {row}. Replace them "
-            "with .fill_null(value), where a missing list takes a list, or drop their rows"
-        )
-        return cls(rows, ValueError(cause), fill)
+        return cls(rows, null_error(name, row), fill)
 
     @classmethod
     def for_error(cls, name: Hashable, rows: int, error: Exception) -> Self:
@@ -228,6 +234,13 @@ def exact_filler(value: Filler, dtype: AnyDtype, ndim: int | None = None) -> Any
     if given.dtype.kind not in "biuf" or ndim not in (None, given.ndim):
         raise TypeError("it holds lists of numbers" if ndim else "it holds numbers")
     return exact_array(given, dtype)
+
+
+def null_error(name: Hashable, row: int, which: str = "the first") -> ValueError:
+    return ValueError(
+        f"column {name!r} has missing values: {which} null is in row {row}. Replace them "
+        "with .fill_null(value), where a missing list takes a list, or drop their rows"
+    )
 
 
 def fill_columns(

@@ -14,6 +14,7 @@ from stoker.columns.table import as_columns
 from stoker.datasets.base import Dataset
 from stoker.datasets.stack import Record, map_record, record_values
 from stoker.datasets.vision import Transform
+from stoker.samplers.chunk_layout import ChunkLayout, joint_layout
 
 
 class ArrayDataset(Dataset[Sample]):
@@ -67,6 +68,9 @@ class ArrayDataset(Dataset[Sample]):
 
     def __repr__(self) -> str:
         return f"ArrayDataset of {len(self)} samples: {self.columns!r}"
+
+    def _chunk_layout(self) -> ChunkLayout | None:
+        return joint_layout(record_values(self.columns))
 
 
 def _as_column(source: Column | ArraySource) -> Column:

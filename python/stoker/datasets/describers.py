@@ -15,6 +15,7 @@ from stoker.columns.images import Images
 from stoker.columns.labels import Labels
 from stoker.columns.members import MEMBER_COLUMNS
 from stoker.columns.packing import PackedSequences
+from stoker.columns.parquet_columns import ParquetLists, ParquetNumbers, ParquetStrings
 from stoker.columns.patches import Patches
 from stoker.columns.records import JointField, is_joint, plan_record
 from stoker.columns.sequences import Ragged, Windows
@@ -108,6 +109,7 @@ def _describe_pack(dataset: PackedFolder, context: ReadContext) -> Structure:
 
 DESCRIBERS.add(lambda column, context: column, Array, Images, Labels, Ragged, Windows)
 DESCRIBERS.add(lambda column, context: column, Floats, Lists, Numbers, Strings, Struct)
+DESCRIBERS.add(lambda column, context: column, ParquetLists, ParquetNumbers, ParquetStrings)
 DESCRIBERS.add(lambda column, context: column, Boxes, JointField, KeyPoints, Masks)
 DESCRIBERS.add(lambda column, context: column, *MEMBER_COLUMNS)
 DESCRIBERS.add(lambda column, context: column, PackedSequences, Patches)

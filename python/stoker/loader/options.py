@@ -1,12 +1,11 @@
 """Checks stoker's own loader options, and reads a loader's attributes into settings."""
 
-import numbers
 import os
-import re
 from typing import Any, TypeAlias
 
 from stoker._util.checks import integer_at_least, one_of
 from stoker._util.ranks import detect_rank
+from stoker._util.sizes import parse_size
 from stoker._util.types import AnySampler
 from stoker.collate.default import default_collate, default_convert
 from stoker.collate.rules import Rules
@@ -15,28 +14,6 @@ from stoker.plan.settings import AUGMENTATIONS, ERROR_POLICIES, WORKER_MODES, Fe
 
 # stoker's or torch's. They have the same attributes, and no base class that declares them.
 AnyLoader: TypeAlias = Any
-
-_SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
-# No picture has an entry below this size.
-_MIN_CACHE_BYTES = 256
-
-
-def parse_size(size: object) -> int:
-    """Bytes, from a count or a text such as "8GB" or "512 MiB"."""
-    if size is None or size is False:
-        return 0
-    given = size
-    if isinstance(size, str) and (match := _SIZE.fullmatch(size)):
-        number, prefix, binary = match.groups()
-        power = " kmgt".index((prefix or " ").lower())
-        size = float(number) * (1024 if binary else 1000) ** power
-    if isinstance(size, bool) or not isinstance(size, numbers.Real) or not 0 <= float(size) < 2**63:
-        raise ValueError(f"cache must be a number of bytes or a size such as '8GB', not {given!r}")
-    if 0 < float(size) < _MIN_CACHE_BYTES:
-        raise ValueError(
-            f"cache={given!r} is too few bytes for any picture: add a unit, as in '8GB'"
-        )
-    return int(float(size))
 
 
 def parse_folder(folder: object) -> str | None:

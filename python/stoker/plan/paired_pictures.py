@@ -107,5 +107,5 @@ def _pictures_key(source: Pictures) -> Hashable:
         return tuple(os.path.abspath(os.path.join(base, source[row])) for row in rows)
     if isinstance(source, EncodedFiles):
         return tuple(map(source.__getitem__, range(0, len(source), len(source) // 1000 + 1)))
-    array = source.values if isinstance(source, Ragged) else source
+    array = source._stored_values if isinstance(source, Ragged) else source
     return tuple(part.location for part in array._parts)

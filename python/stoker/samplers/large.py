@@ -10,7 +10,11 @@ from stoker import _core
 from stoker._util.checks import integer_at_least, size_at_least
 from stoker.samplers import orders, stages
 from stoker.samplers.basic import count_batches
+from stoker.samplers.chunk_layout import layout_of
 from stoker.samplers.epochs import AdvancingSampler
+
+_BLOCK_SIZE = 1024
+_WINDOW = 64
 
 
 class _LargeSampler(AdvancingSampler[int]):
@@ -113,8 +117,10 @@ class BlockShuffleSampler(_LargeSampler):
 
     Args:
         data_source: A dataset, or a number of samples.
-        block_size: How many neighbouring rows make a block.
-        window: How many blocks have their rows mixed with each other.
+        block_size: How many neighbouring rows make a block. By default 1024, or for a dataset over
+            HDF5, zarr or Parquet the rows of each chunk, so that a pass decodes each once.
+        window: How many blocks have their rows mixed with each other. By default 64, or fewer if
+            their chunks would take over half of the cache.
         seed: The seed of the order. It must be the same on all ranks.
         num_replicas: The number of ranks. Given this or `rank`, only one rank's share is yielded.
         rank: This process's rank. The one that is left out is read from the environment.
@@ -128,11 +134,14 @@ class BlockShuffleSampler(_LargeSampler):
         [0, 1, 2, 3, 4, 5]
     """
 
+    # The edges of blocks that follow the chunks. The default also serves earlier releases' pickles.
+    _edges: orders.Block | None = None
+
     def __init__(
         self,
         data_source: Sized | int,
-        block_size: int = 1024,
-        window: int = 64,
+        block_size: int | None = None,
+        window: int | None = None,
         *,
         seed: int = 0,
         num_replicas: int | None = None,
@@ -140,7 +149,13 @@ class BlockShuffleSampler(_LargeSampler):
         even: bool = True,
     ) -> None:
         super().__init__(data_source, seed=seed, num_replicas=num_replicas, rank=rank, even=even)
+        layout = layout_of(data_source)
+        if block_size is None and layout is not None:
+            self._edges, block_size = layout.edges, layout.block_size
+        block_size = _BLOCK_SIZE if block_size is None else block_size
         self.block_size = size_at_least(1, "block_size", block_size)
+        if window is None:
+            window = _WINDOW if layout is None else layout.window(self.block_size, _WINDOW)
         self.window = integer_at_least(1, "window", window)
 
     def _share_order(self, seed: int, share: range, skipped: int) -> orders.Blocks:
@@ -154,15 +169,23 @@ class BlockShuffleSampler(_LargeSampler):
         is_repeat = np.concatenate([np.empty(0, np.int64), *windows]) >= length
         return [start + int(place) for place in np.flatnonzero(is_repeat)]
 
+    def _block_edges(self, length: int) -> orders.Block:
+        edges = self._edges
+        # The dataset or `block_size` may have been changed since.
+        if edges is not None and (edges[-1], np.diff(edges).max()) == (length, self.block_size):
+            return edges
+        count = count_batches(length, self.block_size, drop_last=False)
+        return np.append(np.arange(count) * self.block_size, length)
+
     def _windows(
         self, seed: int, share: range, skipped: int
     ) -> Iterator[tuple[orders.Block, orders.Block]]:
         """Each window's shuffled positions, and the rows that those stand for."""
         length = self._length()
         twister = _core.Twister(seed)
-        count = count_batches(length, self.block_size, drop_last=False)
-        first_rows = twister.permutation(count).take(count) * self.block_size
-        sizes = np.minimum(self.block_size, length - first_rows)
+        edges = self._block_edges(length)
+        order = twister.permutation(len(edges) - 1).take(len(edges) - 1)
+        first_rows, sizes = edges[order], np.diff(edges)[order]
         starts = np.cumsum(sizes) - sizes
         cuts = starts[:: self.window]
         cuts = [share.start, *cuts[(cuts > share.start) & (cuts < share.stop)], share.stop]

@@ -170,6 +170,8 @@ def test_the_default_window_fits_the_cache(tmp_path):
     assert stoker.BlockShuffleSampler(dataset, 100).window == 5
     plain = stoker.BlockShuffleSampler(stoker.ArrayDataset(y))
     assert (plain.block_size, plain.window) == (1024, 64)
+    given = stoker.BlockShuffleSampler(dataset, 1000, 32)
+    assert (given.block_size, given.window) == (1000, 32)
     with pytest.warns(UserWarning, match="BlockShuffleSampler"):
         list(stoker.DataLoader(x, 8, sampler=np.random.default_rng(0).permutation(4000)[:500]))
 

@@ -117,10 +117,10 @@ class BlockShuffleSampler(_LargeSampler):
 
     Args:
         data_source: A dataset, or a number of samples.
-        block_size: How many neighbouring rows make a block. By default 1024, or for a dataset over
-            HDF5, zarr or Parquet the rows of each chunk, so that a pass decodes each once.
-        window: How many blocks have their rows mixed with each other. By default 64, or fewer if
-            their chunks would take over half of the cache.
+        block_size: How many neighbouring rows make a block. For a dataset over HDF5, zarr or
+            Parquet, 1024 stands for the rows of each chunk, so that a pass decodes each once.
+        window: How many blocks have their rows mixed with each other. For such a dataset, 64 stands
+            for fewer if their chunks would take over half of the cache.
         seed: The seed of the order. It must be the same on all ranks.
         num_replicas: The number of ranks. Given this or `rank`, only one rank's share is yielded.
         rank: This process's rank. The one that is left out is read from the environment.
@@ -140,8 +140,8 @@ class BlockShuffleSampler(_LargeSampler):
     def __init__(
         self,
         data_source: Sized | int,
-        block_size: int | None = None,
-        window: int | None = None,
+        block_size: int = _BLOCK_SIZE,
+        window: int = _WINDOW,
         *,
         seed: int = 0,
         num_replicas: int | None = None,
@@ -149,14 +149,13 @@ class BlockShuffleSampler(_LargeSampler):
         even: bool = True,
     ) -> None:
         super().__init__(data_source, seed=seed, num_replicas=num_replicas, rank=rank, even=even)
-        layout = layout_of(data_source)
-        if block_size is None and layout is not None:
-            self._edges, block_size = layout.edges, layout.block_size
-        block_size = _BLOCK_SIZE if block_size is None else block_size
         self.block_size = size_at_least(1, "block_size", block_size)
-        if window is None:
-            window = _WINDOW if layout is None else layout.window(self.block_size, _WINDOW)
         self.window = integer_at_least(1, "window", window)
+        if (layout := layout_of(data_source)) is not None:
+            if self.block_size == _BLOCK_SIZE:
+                self._edges, self.block_size = layout.edges, layout.block_size
+            if self.window == _WINDOW:
+                self.window = layout.window(self.block_size, _WINDOW)
 
     def _share_order(self, seed: int, share: range, skipped: int) -> orders.Blocks:
         return (rows for _, rows in self._windows(seed, share, skipped))

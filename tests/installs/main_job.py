@@ -72,7 +72,8 @@ class ThreadSafeRamps(Ramps):
 
 
 def check_workers(dataset, mode):
-    loader = stoker.DataLoader(dataset, 4, num_workers=2)
+    """The dataset is traced, unless the mode is one of those that run Python."""
+    loader = stoker.DataLoader(dataset, 4, num_workers=2, optimize=mode == "native")
     assert loader.explain().worker_mode == mode, loader.explain()
     expected = np.stack([dataset[index] for index in range(16)])
     np.testing.assert_array_equal(np.concatenate(list(loader)), expected, strict=True)
@@ -83,6 +84,7 @@ def main():
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
         check_pictures(Path(temporary) / "train")
         check_rows(Path(temporary) / "x.npy")
+    check_workers(Ramps(), "native")
     check_workers(Ramps(), "process")
     if sysconfig.get_config_var("Py_GIL_DISABLED"):
         assert not sys._is_gil_enabled()

@@ -80,7 +80,7 @@ soak: $(call group,test-core) build
 
 # Keeps the locked versions that still fit. ARGS=--upgrade takes the newest.
 lock: $(call group,installer)
-	$(RESOLVE) $(addprefix --group ,installer wheel lint test bench) --output-file $(LOCK) $(ARGS)
+	$(RESOLVE) $(addprefix --group ,installer wheel lint test bench bench-pillow-simd) --output-file $(LOCK) $(ARGS)
 	$(RESOLVE) --group oldest --output-file locks/oldest.txt $(ARGS)
 
 $(BIN)/python:

@@ -8,9 +8,10 @@ import zipfile
 from functools import partial
 from pathlib import Path
 
+import image_peers
 import stoker
 from contest import Turn, Workload, rate_of, sizes
-from image_peers import BATCH, SIDE, WORKERS
+from image_peers import BATCH, WORKERS
 from images import later_epochs, recipe
 from inputs import Inputs, making
 
@@ -76,28 +77,6 @@ def with_webdataset(inputs: Inputs) -> Turn:
     return rate_of(lambda: sizes(loader))
 
 
-def with_turboloader(inputs: Inputs) -> Turn:
-    """It reads one plain tar, and has no labels."""
-    import turboloader
-
-    with making(path := _path(inputs, ".tar")) as partial_path:
-        if partial_path:
-            with tarfile.open(partial_path, "w", format=tarfile.USTAR_FORMAT) as tar:
-                for number, (photo, _) in enumerate(_photos(inputs)):
-                    tar.add(photo, f"{number:07}.jpg")
-    loader = turboloader.DataLoader(
-        str(path),
-        batch_size=BATCH,
-        num_workers=WORKERS,
-        shuffle=True,
-        image_size=SIDE,
-        train_aug=True,
-        transform=turboloader.ImageNetNormalize(),
-        output_format="pytorch",
-    )
-    return rate_of(lambda: sizes(loader))
-
-
 def many_members(inputs: Inputs) -> Path:
     """A tar of a million small members, each with a PAX header."""
     count = inputs.count(1_000_000)
@@ -138,7 +117,7 @@ WORKLOADS = {
             "stoker, tar shards": from_shards,
             "stoker, deflated zip": from_zip,
             "WebDataset under torch": with_webdataset,
-            "turboloader": with_turboloader,
+            "turboloader": partial(image_peers.measure, peer=image_peers.turboloader),
         },
         {"WebDataset under torch": "webdataset", "turboloader": "turboloader"},
     ),

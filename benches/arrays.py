@@ -19,6 +19,9 @@ from inputs import Inputs
 # torch would need minutes for some whole epochs. Its rate is taken after its first batch.
 TORCH_BATCHES = 600
 COLD_ROWS, COLD_ROW_BYTES = 1 << 20, 4096
+BY_HAND = "NumPy by hand"
+# Makes the fields of a batch from an array of indices.
+Gather = Callable[[Any], tuple[Any, ...]]
 
 
 def mapped(inputs: Inputs, count: int, row_bytes: int) -> tuple[Any, Any]:
@@ -46,17 +49,49 @@ class Rows:
         return np.array(self.x[index]), self.y[index]
 
 
+def shuffled_batches(length: int, batch: int, gather: Gather) -> Iterator[tuple[Any, ...]]:
+    """An epoch without any loader: `gather` on each slice of a permutation."""
+    order = np.random.default_rng().permutation(length)
+    return (gather(order[start : start + batch]) for start in range(0, length, batch))
+
+
+def gathered(length: int, batch: int, gather: Gather) -> Turn:
+    return rate_of(lambda: sizes(shuffled_batches(length, batch, gather)))
+
+
+def taking(*columns: Any) -> Gather:
+    """`take` is the fastest way that NumPy has to gather rows."""
+    plain = [np.asarray(column) for column in columns]
+    return lambda indices: tuple([column.take(indices, 0) for column in plain])
+
+
 def by_hand(inputs: Inputs, count: int, row_bytes: int, batch: int) -> Turn:
-    x, y = map(np.asarray, mapped(inputs, count, row_bytes))
-    random = np.random.default_rng(0)
+    x, y = mapped(inputs, count, row_bytes)
+    return gathered(len(x), batch, taking(x, y))
 
-    def epoch() -> Iterator[tuple[Any, Any]]:
-        order = random.permutation(len(x))
-        for start in range(0, len(x), batch):
-            indices = order[start : start + batch]
-            yield x.take(indices, 0), y[indices]
 
-    return rate_of(lambda: sizes(epoch()))
+def tensors_by_hand(inputs: Inputs) -> Turn:
+    import torch
+
+    x, y = mapped(inputs, 4_000_000, 256)
+    take = taking(np.array(x), y)
+    return gathered(len(x), 256, lambda indices: tuple(map(torch.from_numpy, take(indices))))
+
+
+def padded_by_hand(inputs: Inputs) -> Turn:
+    lengths = inputs.sequence_lengths()
+    values, ends = np.arange(lengths.sum()), lengths.cumsum()
+    starts = ends - lengths
+
+    def pad(indices: Any) -> tuple[Any]:
+        batch = np.zeros((len(indices), lengths[indices].max()), values.dtype)
+        for row, (start, end) in enumerate(
+            zip(starts[indices].tolist(), ends[indices].tolist(), strict=True)
+        ):
+            batch[row, : end - start] = values[start:end]
+        return (batch,)
+
+    return gathered(len(lengths), 64, pad)
 
 
 def with_torch(inputs: Inputs, count: int, row_bytes: int, batch: int, workers: int) -> Turn:
@@ -181,7 +216,7 @@ def rows_workload(title: str, **shape: int) -> Workload:
     contestants = by_workers("torch", with_torch, **shape) | by_workers(
         "stoker", with_stoker, **shape
     )
-    return Workload(title, "rows/s", {"NumPy by hand": partial(by_hand, **shape), **contestants})
+    return Workload(title, "rows/s", {BY_HAND: partial(by_hand, **shape), **contestants})
 
 
 SMALL = {"count": 4_000_000, "row_bytes": 256, "batch": 256}
@@ -205,14 +240,16 @@ WORKLOADS = {
     "tensors": Workload(
         "TensorDataset, 4M rows of 256 B",
         "rows/s",
-        by_workers("torch", tensors, module="torch.utils.data")
+        {BY_HAND: tensors_by_hand}
+        | by_workers("torch", tensors, module="torch.utils.data")
         | by_workers("stoker.torch", tensors, module="stoker.torch")
         | by_workers("stoker", tensors, module="stoker"),
     ),
     "padded": Workload(
         "500k padded sequences",
         "rows/s",
-        by_workers("torch", padded, with_ragged=False)
+        {BY_HAND: padded_by_hand}
+        | by_workers("torch", padded, with_ragged=False)
         | by_workers("stoker", padded, with_ragged=True),
     ),
     "buckets": Workload(

@@ -8,9 +8,13 @@ import matplotlib
 from matplotlib.figure import Figure
 
 LABELS = {
-    "SPDL": "SPDL",
+    "SPDL": "SPDL with FFmpeg",
+    "SPDL, OpenCV": "SPDL with OpenCV",
+    "Grain, OpenCV": "Grain with OpenCV",
+    "turboloader": "turboloader",
     "torch": "torch",
     "torch, v2": "torch, v2 transforms",
+    "torch, Pillow-SIMD": "torch with Pillow-SIMD",
     "DALI": "DALI on the CPU",
     "mlx-data": "mlx-data",
     "stoker": "stoker",
@@ -21,7 +25,7 @@ LABELS = {
 
 def draw(rates: dict[str, float]) -> Figure:
     names = sorted(LABELS.keys() & rates.keys(), key=rates.__getitem__)
-    figure = Figure(figsize=(7.5, 3), layout="constrained")
+    figure = Figure(figsize=(7.5, 0.6 + 0.3 * len(names)), layout="constrained")
     axes = figure.subplots()
     bars = axes.barh(
         [LABELS[name] for name in names],

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import stoker
+from arrays import BY_HAND, gathered, shuffled_batches, taking
 from contest import Setup, Turn, Workload, rate_of, sizes
 from inputs import Inputs, making
 
@@ -81,6 +82,11 @@ class Hdf5Rows:
         file = h5py.File(self.path, rdcc_nbytes=CACHE_BYTES, rdcc_nslots=100_003)
         return file["x"], file["y"]
 
+    def read(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        x, y = self.columns
+        rows = slice(number * HDF5_CHUNK, (number + 1) * HDF5_CHUNK)
+        return x[rows], y[rows]
+
     def __len__(self) -> int:
         return self.rows
 
@@ -139,13 +145,16 @@ class Windowful:
         return itertools.islice(self.blocks, self.blocks.block_size * self.blocks.window)
 
 
+def window_of(dataset: Any) -> int:
+    return min(64, CACHE_BYTES // 2 // (dataset.block_size * (4 * FEATURES + 8)))
+
+
 def with_torch(make: Callable[[Inputs], Any], order: str, workers: int, inputs: Inputs) -> Turn:
     from torch.utils import data
 
     dataset = make(inputs)
     if order == "blocks":
-        window = min(64, CACHE_BYTES // 2 // (dataset.block_size * (4 * FEATURES + 8)))
-        blocks = stoker.BlockShuffleSampler(len(dataset), dataset.block_size, window)
+        blocks = stoker.BlockShuffleSampler(len(dataset), dataset.block_size, window_of(dataset))
         sampler = Windowful(blocks)
     else:
         count = FULL_SHUFFLE_ROWS if order == "shuffle" else None
@@ -153,6 +162,21 @@ def with_torch(make: Callable[[Inputs], Any], order: str, workers: int, inputs: 
     options = {"num_workers": workers, "persistent_workers": workers > 0}
     loader = data.DataLoader(dataset, BATCH, sampler=sampler, **options)
     return rate_of(lambda: sizes(loader))
+
+
+def blocks_by_hand(make: Callable[[Inputs], Any], inputs: Inputs) -> Turn:
+    """Reads a window of chunks whole, and shuffles within it."""
+    dataset = make(inputs)
+    blocks, window = -(-len(dataset) // dataset.block_size), window_of(dataset)
+
+    def epoch() -> Iterator[tuple[Any, ...]]:
+        order = np.random.default_rng().permutation(blocks).tolist()
+        for start in range(0, blocks, window):
+            chunks = map(dataset.read, order[start : start + window])
+            x, y = map(np.concatenate, zip(*chunks, strict=True))
+            yield from shuffled_batches(len(x), BATCH, taking(x, y))
+
+    return rate_of(lambda: sizes(epoch()))
 
 
 def open_hdf5(inputs: Inputs, rows: int) -> stoker.Dataset:
@@ -175,6 +199,13 @@ def with_stoker(
     return rate_of(lambda: sizes(loader))
 
 
+def files_by_hand(inputs: Inputs) -> Turn:
+    paths = npy_files(inputs)
+    return gathered(
+        len(paths), BATCH, lambda indices: (np.stack([np.load(paths[each]) for each in indices]),)
+    )
+
+
 def stacked(inputs: Inputs) -> Turn:
     dataset = stoker.ArrayDataset(stoker.open_array(npy_files(inputs), stack=True))
     loader = stoker.DataLoader(dataset, BATCH, shuffle=True, num_workers=2)
@@ -187,6 +218,7 @@ def _workload(title: str, needs: str, plain: type, make: Callable[[Inputs, int],
         for order in ("shuffle", "blocks")
         for workers in TORCH_WORKERS
     }
+    contestants[BY_HAND] = partial(blocks_by_hand, plain)
     contestants["stoker, 0 workers"] = partial(with_stoker, make, ROWS, 0)
     contestants["stoker, 2 workers"] = partial(with_stoker, make, ROWS, 2)
     contestants["stoker, tenfold data"] = partial(with_stoker, make, 10 * ROWS, 2)
@@ -206,6 +238,7 @@ WORKLOADS = {
                 f"torch, {workers} workers": partial(with_torch, NpyRows, "all", workers)
                 for workers in TORCH_WORKERS
             },
+            BY_HAND: files_by_hand,
             "stoker": stacked,
         },
     ),

@@ -7,12 +7,17 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+import PIL
 
+import builds
 import image_peers
 import stoker
-from contest import Turn, Workload, rate_of, sizes
-from image_peers import BATCH, MEAN, SIDE, STD, WORKERS
+from contest import Setup, Turn, Workload, rate_of, sizes
+from image_peers import BATCH, MEAN, SHORTER, SIDE, STD, WORKERS, Epoch, Peer
 from inputs import Inputs
+
+PILLOW_SIMD = "torch, Pillow-SIMD"
+BUILDS = {PILLOW_SIMD: builds.pillow_simd}
 
 
 def recipe(module: Any, name: str) -> Any:
@@ -20,7 +25,8 @@ def recipe(module: Any, name: str) -> Any:
     finish = [module.ToTensor(), module.Normalize(MEAN, STD)]
     steps = {
         "train": [*crop, *finish],
-        "validation": [module.Resize(256), module.CenterCrop(SIDE), *finish],
+        "uint8": [*crop, module.PILToTensor()],
+        "validation": [module.Resize(SHORTER), module.CenterCrop(SIDE), *finish],
         "trivial": [*crop, module.TrivialAugmentWide(), *finish, module.RandomErasing()],
         "jitter": [*crop, module.ColorJitter(0.4, 0.4, 0.4, 0.1), *finish],
         "lambda": [*crop, lambda picture: picture, *finish],
@@ -46,28 +52,51 @@ def stoker_loader(
     return stoker.DataLoader(dataset, BATCH, True, num_workers=workers, cache=cache, **options)
 
 
-def with_torch(inputs: Inputs, name: str = "train", module: str = "torch.utils.data") -> Turn:
-    dataset = torchvision_folder(inputs, name)
-    loader = import_module(module).DataLoader(
+def torch_loader(dataset: Any, module: str = "torch.utils.data") -> Any:
+    return import_module(module).DataLoader(
         dataset, BATCH, True, num_workers=WORKERS, persistent_workers=True
     )
+
+
+def with_torch(inputs: Inputs, name: str = "train", module: str = "torch.utils.data") -> Turn:
+    loader = torch_loader(torchvision_folder(inputs, name), module)
     return rate_of(lambda: sizes(loader))
 
 
-def with_torch_v2(inputs: Inputs) -> Turn:
+def torch_pillow(inputs: Inputs, name: str, module: str = "torch.utils.data") -> Epoch:
+    """torchvision's `ImageFolder` and transforms as people write them, with persistent workers."""
+    return torch_loader(torchvision_folder(inputs, name), module).__iter__
+
+
+def torch_pillow_simd(inputs: Inputs, name: str) -> Epoch:
+    """The same code, with Pillow-SIMD built for AVX2 in the place of Pillow."""
+    if ".post" not in PIL.__version__:
+        raise RuntimeError(f"Pillow {PIL.__version__} is not Pillow-SIMD")
+    return torch_pillow(inputs, name)
+
+
+def torch_v2(inputs: Inputs, name: str) -> Epoch:
+    """`decode_image`, v2's transforms on uint8 tensors, then one cast and `Normalize` in place."""
     import torch
     from torchvision import datasets, io
     from torchvision.transforms import v2
 
-    steps = [v2.RandomResizedCrop(SIDE), v2.RandomHorizontalFlip(), v2.ToDtype(torch.float32, True)]
-    transform = v2.Compose([*steps, v2.Normalize(MEAN, STD)])
-    dataset = datasets.ImageFolder(
-        inputs.image_folder(), transform, loader=partial(io.decode_image, mode="RGB")
-    )
-    loader = torch.utils.data.DataLoader(
-        dataset, BATCH, True, num_workers=WORKERS, persistent_workers=True
-    )
-    return rate_of(lambda: sizes(loader))
+    if name == "validation":
+        steps = [v2.Resize(SHORTER), v2.CenterCrop(SIDE)]
+    else:
+        steps = [v2.RandomResizedCrop(SIDE), v2.RandomHorizontalFlip()]
+    if name != "uint8":
+        mean, std = np.multiply([MEAN, STD], 255).tolist()
+        cast = partial(torch.Tensor.to, dtype=torch.float32, memory_format=torch.contiguous_format)
+        steps += [cast, v2.Normalize(mean, std, inplace=True)]
+    decode = partial(io.decode_image, mode="RGB")
+    folder = datasets.ImageFolder(inputs.image_folder(), v2.Compose(steps), loader=decode)
+    return torch_loader(folder).__iter__
+
+
+def peers_for(name: str) -> dict[str, Peer]:
+    torches = {"torch": torch_pillow, "torch, v2": torch_v2, PILLOW_SIMD: torch_pillow_simd}
+    return torches | image_peers.peers_for(name)
 
 
 def first_epoch(inputs: Inputs, **options: Any) -> Turn:
@@ -132,6 +161,15 @@ def beside_torch(title: str, name: str, **more: Any) -> Workload:
     return Workload(title, "images/s", contestants | more)
 
 
+def beside_peers(title: str, name: str, more: dict[str, Setup]) -> Workload:
+    contestants: dict[str, Setup] = {
+        label: partial(image_peers.measure, peer=peer, recipe=name)
+        for label, peer in peers_for(name).items()
+    }
+    contestants["stoker"] = partial(first_epoch, name=name)
+    return Workload(title, "images/s", contestants | more, image_peers.NEEDS, BUILDS)
+
+
 def two_faces(setup: Any) -> dict[str, Any]:
     return {
         "torch": partial(setup, module="torch.utils.data"),
@@ -140,16 +178,10 @@ def two_faces(setup: Any) -> dict[str, Any]:
 
 
 WORKLOADS = {
-    "imagenet": Workload(
+    "imagenet": beside_peers(
         "ImageNet recipe",
-        "images/s",
+        "train",
         {
-            "torch": with_torch,
-            "torch, v2": with_torch_v2,
-            "SPDL": image_peers.spdl,
-            "DALI": image_peers.dali,
-            "mlx-data": image_peers.mlx,
-            "stoker": first_epoch,
             "stoker.torch": partial(with_torch, module="stoker.torch"),
             "stoker, worker_init_fn": partial(later_epochs, worker_init_fn=abs),
             "stoker, one thread": partial(first_epoch, workers=1),
@@ -158,12 +190,16 @@ WORKLOADS = {
             "stoker, all cached, first epoch": partial(first_epoch, cache="4GB"),
             "stoker, all cached": partial(later_epochs, cache="4GB"),
         },
-        {"SPDL": "spdl", "DALI": "nvidia.dali", "mlx-data": "mlx.data"},
     ),
-    "validation": beside_torch(
+    "uint8": beside_peers(
+        "ImageNet recipe to uint8, not normalised",
+        "uint8",
+        {"stoker.torch": partial(with_torch, name="uint8", module="stoker.torch")},
+    ),
+    "validation": beside_peers(
         "Validation recipe",
         "validation",
-        **{
+        {
             "stoker, all cached, first epoch": partial(first_epoch, name="validation", cache="4GB"),
             "stoker, all cached": partial(later_epochs, name="validation", cache="4GB"),
         },

@@ -6,8 +6,10 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 import stoker
+from arrays import BY_HAND, Gather, gathered, taking
 from contest import Turn, Workload, rate_of, sizes
 from inputs import Inputs
 
@@ -28,6 +30,10 @@ class Rows:
     def __getitem__(self, index: int) -> Any:
         return self.x[index], self.y[index]
 
+    def by_hand(self) -> Gather:
+        """The same samples, a batch at a time, as someone who knows NumPy would write it."""
+        return taking(self.x, self.y)
+
 
 class Blocks(Rows):
     def __len__(self) -> int:
@@ -36,6 +42,15 @@ class Blocks(Rows):
     def __getitem__(self, index: int) -> Any:
         chunk = self.x[index * BLOCK : (index + 1) * BLOCK + 1].astype(np.int64)
         return chunk[:-1], chunk[1:]
+
+    def by_hand(self) -> Gather:
+        blocks = sliding_window_view(self.x, BLOCK + 1)[::BLOCK]
+
+        def gather(indices: Any) -> tuple[Any, Any]:
+            chunks = blocks[indices]
+            return chunks[:, :-1].astype(np.int64), chunks[:, 1:].astype(np.int64)
+
+        return gather
 
 
 class Forecast(Rows):
@@ -46,15 +61,38 @@ class Forecast(Rows):
         mean, std = self.y
         return (self.x[index : index + 96] - mean) / std, self.x[index + 96 : index + 120, -1:]
 
+    def by_hand(self) -> Gather:
+        width = self.x.shape[1]
+        # On flat windows, since NumPy is slow to broadcast over short rows.
+        mean, std = (np.tile(each, 96) for each in self.y)
+        past = sliding_window_view(self.x.ravel(), 96 * width)[::width]
+        future = sliding_window_view(self.x[96:, -1], 24)[..., None]
+
+        def gather(indices: Any) -> tuple[Any, Any]:
+            windows = past[indices]
+            windows -= mean
+            windows /= std
+            return windows.reshape(-1, 96, width), future[indices]
+
+        return gather
+
 
 class Framed(Rows):
     def __getitem__(self, index: int) -> Any:
         return self.x.iloc[index, :-1].to_numpy(np.float32), int(self.x.iloc[index, -1])
 
+    def by_hand(self) -> Gather:
+        features = np.ascontiguousarray(self.x.iloc[:, :-1], np.float32)
+        return taking(features, self.x.iloc[:, -1])
+
 
 class Noisy(Rows):
     def __getitem__(self, index: int) -> Any:
         return self.x[index] + np.random.normal(0, 0.1, 64), index
+
+    def by_hand(self) -> Gather:
+        take, noise = taking(self.x), np.random.default_rng().normal
+        return lambda indices: (take(indices)[0] + noise(0, 0.1, (len(indices), 64)), indices)
 
 
 def numbers(*shape: int) -> Any:
@@ -99,10 +137,17 @@ def load(inputs: Inputs, make: Maker, module: str, is_twin: bool = False, **opti
     return rate_of(lambda: sizes(loader))
 
 
+def by_hand(inputs: Inputs, make: Maker) -> Turn:
+    own, _, batch_size = make(inputs)
+    gather, as_tensor = own.by_hand(), import_module("torch").from_numpy
+    return gathered(len(own), batch_size, lambda indices: tuple(map(as_tensor, gather(indices))))
+
+
 def workload(title: str, make: Maker, has_twin: bool = True) -> Workload:
     ours = partial(load, make=make, module="stoker.torch")
     contestants = {
         "torch": partial(load, make=make, module="torch.utils.data"),
+        BY_HAND: partial(by_hand, make=make),
         "stoker.torch, optimize=False": partial(ours, optimize=False),
         "stoker.torch": ours,
     }

@@ -47,9 +47,10 @@ class Busy(Small):
 def load(inputs: Inputs, kind: type[Large], module: str, workers: int, tensors: bool) -> Turn:
     convert = import_module("torch").from_numpy if tensors else np.asarray
     dataset = kind(inputs.count(kind.full_length), convert)
-    # These datasets stand for Python code, and would otherwise be traced.
-    options = {"optimize": False} if module.startswith("stoker") else {}
-    loader = import_module(module).DataLoader(dataset, 64, num_workers=workers, **options)
+    make = import_module(module).DataLoader
+    # These datasets stand for Python code, and would otherwise be traced by the builds that can.
+    options = {"optimize": False} if hasattr(make(dataset), "optimize") else {}
+    loader = make(dataset, 64, num_workers=workers, **options)
     return rate_of(lambda: sizes(loader, "x"))
 
 

@@ -10,7 +10,9 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     let Some(mut picture) = open(file, mode) else {
         return;
     };
-    let region = region(picture.size(), digest(file));
+    let reduction = picture.reduce(1 << (file.len() / 4 % 4));
+    let stored = picture.orientation().turned_size(picture.size());
+    let region = region(stored.reduced(reduction), digest(file));
     if let Ok(view) = picture.read(region) {
         let raster = view.to_raster();
         assert_eq!((raster.size, raster.mode), (region.size(), mode));

@@ -16,7 +16,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some(mut reference) = open(&padded, Mode::Rgb) else {
         return;
     };
-    let size = reference.size();
+    let reduction = reference.reduce(1 << (start.len() % 4));
+    let stored = reference.orientation().turned_size(reference.size());
+    let size = stored.reduced(reduction);
     let whole = reference.read(size.whole()).ok();
 
     let mut index = None;
@@ -27,7 +29,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         if round > 0 {
             picture.seek_with(index.clone());
         }
-        let region = region(picture.size(), digest(start).rotate_right(16 * round));
+        picture.reduce(reduction);
+        let region = region(size, digest(start).rotate_right(16 * round));
         if let (Ok(part), Some(whole)) = (picture.read(region), whole) {
             assert!(
                 part.to_raster() == whole.crop(region).to_raster(),

@@ -18,6 +18,7 @@ pub fn open(file: &[u8], mode: Mode) -> Option<Picture<'_>> {
     let options = Options {
         mode,
         exif_orientation: true,
+        draft: true,
         max_pixels: 1 << 17,
         load_truncated: false,
         class_numbers: false,

@@ -247,6 +247,7 @@ class Decoder:
         fallback: Callable[[bytes | str, str, bool], Image.Image],
         clipped: Callable[[], None],
         class_numbers: bool = False,
+        draft: bool = False,
     ) -> Self: ...
     def decode(
         self, file: bytes | str, region: tuple[int, int, int, int] | None = None

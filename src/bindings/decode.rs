@@ -122,7 +122,8 @@ pub struct Decoder {
 #[pymethods]
 impl Decoder {
     #[new]
-    #[pyo3(signature = (mode, exif_orientation, max_pixels, fallback, clipped, class_numbers=false))]
+    #[pyo3(signature = (mode, exif_orientation, max_pixels, fallback, clipped, class_numbers=false, draft=false))]
+    #[allow(clippy::too_many_arguments)]
     fn new(
         py: Python<'_>,
         mode: &str,
@@ -131,11 +132,13 @@ impl Decoder {
         fallback: Py<PyAny>,
         clipped: Py<PyAny>,
         class_numbers: bool,
+        draft: bool,
     ) -> PyResult<Self> {
         Ok(Self {
             options: Options {
                 mode: Mode::parse(mode)?,
                 exif_orientation,
+                draft,
                 max_pixels: max_pixels.unwrap_or(usize::MAX),
                 load_truncated: loads_truncated(py)?,
                 class_numbers,
@@ -160,7 +163,7 @@ impl Decoder {
             let mut picture = decode::open(file, self.options, &*self.fallback)?;
             let size = picture.size();
             let region = region.map_or(Ok(size.whole()), |region| inside(region, size))?;
-            picture.read(region)?.try_to_raster()
+            picture.read_upright(region)
         };
         let Raster { data, size, mode } = if let Ok(bytes) = file.extract::<&[u8]>() {
             detached(py, || pixels(Encoded::whole(bytes)))?

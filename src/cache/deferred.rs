@@ -35,7 +35,8 @@ pub fn open_held(file: SharedBytes, cache: &Arc<dyn Cache>) -> Result<Option<Hel
         size.area() * picture.mode().pixel_bytes(),
         file_bytes,
         is_jpeg,
-    ) {
+    ) && (!is_jpeg || cache.admits_whole_jpeg())
+    {
         // Damage shows again when the pixels are needed, and is then left to Pillow.
         if let Ok(pixels) = picture.reader().whole() {
             cache.put_pixels(key, pixels, Origin { size, indexed });

@@ -69,6 +69,8 @@ pub trait Cache: ByteCache {
     fn put_pixels(&self, key: Key, pixels: View<'_>, origin: Origin);
     /// Whether a picture's pixels are worth making for the cache. Asked once for each miss.
     fn wants_pixels(&self, pixel_bytes: usize, file_bytes: usize, is_jpeg: bool) -> bool;
+    /// Whether a JPEG whose pixels are wanted may be decoded whole now, or waits for a later epoch.
+    fn admits_whole_jpeg(&self) -> bool;
     /// Whether a JPEG's seek index is worth recording.
     fn wants_index(&self, file_bytes: usize) -> bool;
 }

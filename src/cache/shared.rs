@@ -18,6 +18,13 @@ use crate::source::ByteCache;
 const FILE_BYTES_PER_INDEX_BYTE: u64 = 32;
 /// Pixels save about four times what an index does, so up to this size they are preferred.
 const INDEXES_WORTH_OF_PIXELS: u64 = 4;
+/// Decoding a whole JPEG and finding fresh memory for it costs about three times as much as a crop.
+/// So only this many of a hundred look-ups lead to that, which fills the cache in three epochs.
+const WHOLE_JPEG_PERCENT: u64 = 35;
+/// Lets the third epoch finish the work even if its misses come early.
+const WHOLE_JPEG_BURST: u64 = 16;
+/// So many bytes of pixels take too little time to be worth spreading out.
+const UNPACED_BYTES: u64 = 64 << 20;
 /// An entry gives its mode as a place in this list.
 const MODES: [(Mode, bool); 5] = [
     (Mode::L, false),
@@ -35,6 +42,8 @@ pub struct SharedCache {
     pictures: AtomicU64,
     hits: [AtomicU64; TIERS],
     lookups: [AtomicU64; TIERS],
+    /// A hundred for each JPEG that may now be decoded whole.
+    credit: AtomicU64,
     /// The files that were read, their bytes, and the bytes that their indexes would take.
     files_seen: AtomicU64,
     file_bytes_seen: AtomicU64,
@@ -49,6 +58,7 @@ impl SharedCache {
             pictures: AtomicU64::new(0),
             hits: Default::default(),
             lookups: Default::default(),
+            credit: AtomicU64::new(100 * WHOLE_JPEG_BURST),
             files_seen: AtomicU64::new(0),
             file_bytes_seen: AtomicU64::new(0),
             index_bytes_seen: AtomicU64::new(0),
@@ -93,6 +103,7 @@ impl Cache for SharedCache {
     }
 
     fn look_up(&self, key: Key) -> Option<Cached> {
+        self.credit.fetch_add(WHOLE_JPEG_PERCENT, Relaxed);
         let tiers = &[Tier::Index, Tier::Pixels];
         let Entry { tier, facts, bytes } = self.get_counted(self.of_this_build(key), tiers)?;
         if tier == Tier::Index {
@@ -180,6 +191,12 @@ impl Cache for SharedCache {
             held => pictures.saturating_mul(mean_file).saturating_sub(held),
         };
         needed.saturating_add(for_indexes).saturating_add(for_files) <= room
+    }
+
+    fn admits_whole_jpeg(&self) -> bool {
+        let (_, [_, (pixel_bytes, _), _]) = self.store.room();
+        let spend = |credit: u64| credit.checked_sub(100);
+        self.credit.fetch_update(Relaxed, Relaxed, spend).is_ok() || pixel_bytes < UNPACED_BYTES
     }
 
     fn wants_index(&self, file_bytes: usize) -> bool {

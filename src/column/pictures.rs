@@ -14,7 +14,7 @@ use crate::image::decode::{self, Encoded, Fallback, Format, Options, Picture};
 use crate::image::scratch::Scratch;
 use crate::image::transform::annotations::Annotations;
 use crate::image::transform::{Pipeline, Sink};
-use crate::image::{Mode, Rect, Size, Source, View};
+use crate::image::{Mode, Orientation, Rect, Size, Source, View};
 use crate::runtime::{Interrupt, Stage, StageTimes};
 use crate::sample::Stream;
 use crate::source::{ByteSource, Contents, ReadOptions};
@@ -182,7 +182,12 @@ impl Pictures {
 
         let source = &mut self.open(bytes, &contents)?;
         let is_jpeg = Format::of(bytes) == Some(Format::Jpeg);
-        if cache.wants_pixels(split.guess_bytes(source.size()), bytes.len(), is_jpeg) {
+        // A draft's pixels would otherwise depend on the draws, and on whether they were cached.
+        let is_fixed = !source.is_reducible() || split.head.settles_scale(source);
+        if is_fixed
+            && cache.wants_pixels(split.guess_bytes(source.size()), bytes.len(), is_jpeg)
+            && (!is_jpeg || !split.head.is_empty() || cache.admits_whole_jpeg())
+        {
             let origin = Origin {
                 size: source.size(),
                 indexed: false,
@@ -322,6 +327,14 @@ impl Source for Timed<'_> {
 
     fn mode(&self) -> Mode {
         self.source.mode()
+    }
+
+    fn orientation(&self) -> Orientation {
+        self.source.orientation()
+    }
+
+    fn reduce(&mut self, most: usize) -> usize {
+        self.source.reduce(most)
     }
 
     fn read(&mut self, region: Rect) -> Result<View<'_>> {

@@ -5,4 +5,4 @@ mod raster;
 pub(crate) mod scratch;
 pub mod transform;
 
-pub use raster::{Mode, Raster, Rect, Size, Source, View};
+pub use raster::{Mode, Orientation, Raster, Rect, Size, Source, View};

@@ -62,6 +62,15 @@ impl Size {
         self.width * self.height
     }
 
+    /// The size at a scale of one `reduction`th. A last pixel may stand for fewer than the others.
+    #[must_use]
+    pub fn reduced(self, reduction: usize) -> Self {
+        Self {
+            width: self.width.div_ceil(reduction),
+            height: self.height.div_ceil(reduction),
+        }
+    }
+
     pub fn whole(self) -> Rect {
         Rect {
             x: 0,
@@ -160,11 +169,45 @@ impl Raster {
     }
 }
 
+/// What turns a stored picture upright: it is mirrored along its own axes, and then transposed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Orientation {
+    pub mirror_x: bool,
+    pub mirror_y: bool,
+    pub transpose: bool,
+}
+
+impl Orientation {
+    /// The upright size for a stored one, and the other way round.
+    pub fn turned_size(self, Size { width, height }: Size) -> Size {
+        let (width, height) = if self.transpose {
+            (height, width)
+        } else {
+            (width, height)
+        };
+        Size { width, height }
+    }
+}
+
 /// A picture whose size is known before its pixels are, so that only a part need be decoded.
 pub trait Source {
+    /// The size when upright.
     fn size(&self) -> Size;
     fn mode(&self) -> Mode;
-    /// The pixels of `region`, which is not empty and lies inside the picture. Called at most once.
+
+    /// How the pixels are stored. Turning them is left to the reader, who may shrink them first.
+    fn orientation(&self) -> Orientation {
+        Orientation::default()
+    }
+
+    /// Offers to read the picture at down to one `most`th of its size, and returns the divisor that
+    /// holds from now on. Both are powers of two. Called at most once, before `read`.
+    fn reduce(&mut self, _most: usize) -> usize {
+        1
+    }
+
+    /// The pixels of `region` of the stored and reduced picture. It is not empty and lies inside.
+    /// Called at most once.
     fn read(&mut self, region: Rect) -> Result<View<'_>>;
 }
 

@@ -41,6 +41,21 @@ def run_beside_uncached(dataset, cache, **options):
 
 
 @pytest.mark.parametrize(
+    ("first_step", "counts"), [(T.RandomCrop(8), [161, 266, 300]), (T.Resize(420), [300] * 3)]
+)
+def test_many_whole_jpegs_are_stored_over_three_epochs(tmp_path, first_step, counts):
+    picture(0, 16, 16).resize((512, 512)).save(first := tmp_path / "first.jpg")
+    for number in range(300):
+        os.link(first, tmp_path / f"{number}.jpg")
+    recipe = T.Compose([first_step, T.RandomCrop(8), T.ToTensor()])
+    dataset = stoker.Images([tmp_path / f"{number}.jpg" for number in range(300)], recipe)
+    cached, plain = build(dataset, "1GB"), build(dataset, None)
+    for count in counts:
+        assert_same(list(cached), list(plain))
+        assert cached.stats().cache["pixels"].entries == pytest.approx(count, abs=8 * (count < 300))
+
+
+@pytest.mark.parametrize(
     ("budget", "indexes", "pixels"),
     [
         (256, range(1), range(1)),

@@ -19,7 +19,11 @@ DEEP_GRAY_MODES = ("I", "I;16", "I;16B", "I;16L", "I;16N")
 
 
 def make_decoder(
-    mode: str = "RGB", exif_orientation: bool = False, *, class_numbers: bool = False
+    mode: str = "RGB",
+    exif_orientation: bool = False,
+    *,
+    class_numbers: bool = False,
+    draft: bool = False,
 ) -> _core.Decoder:
     """Return a native decoder that refuses the sizes that Pillow refuses at this moment.
 
@@ -30,7 +34,13 @@ def make_decoder(
     max_pixels = None if limit is None else int(min(2 * limit, sys.maxsize))
     fallback = _pillow_classes if class_numbers else pillow_decode
     return _core.Decoder(
-        mode, bool(exif_orientation), max_pixels, fallback, _warn_of_clipping, class_numbers
+        mode,
+        bool(exif_orientation),
+        max_pixels,
+        fallback,
+        _warn_of_clipping,
+        class_numbers,
+        bool(draft),
     )
 
 

@@ -47,6 +47,8 @@ class Images(Column):
         transform: Gets each picture as a PIL image would be given. Known steps run natively.
         mode: `"RGB"`, `"L"`, `"RGBA"` or `"I;16"`. By default RGB, or what an array's channels say.
         exif_orientation: Turn each picture upright as its EXIF tag says.
+        draft: Decode a JPEG at 1/2, 1/4 or 1/8 scale where a native resize is about to shrink it
+            at least that much. Faster on large photos, but the pixels differ slightly.
 
     Raises:
         TypeError: `source` is a single path, or holds something other than paths.
@@ -61,6 +63,8 @@ class Images(Column):
         (4, 3, 8, 8)
     """
 
+    # The value for older pickles, which lack it.
+    draft = False
     # False leaves random steps to Python, where they draw from their own library's generator.
     _native_draws = True
     # For a list of paths, what some of its directories held. A folder dataset checks its own root.
@@ -73,6 +77,7 @@ class Images(Column):
         *,
         mode: str | None = None,
         exif_orientation: bool = False,
+        draft: bool = False,
     ) -> None:
         self.source = _pictures(source)
         if isinstance(self.source, _core.PathList) and self.source is not source:
@@ -86,6 +91,7 @@ class Images(Column):
             )
         self.mode = mode
         self.exif_orientation = exif_orientation
+        self.draft = draft
         # The dtype of each `astype`, and the mean and std of each `normalize`.
         self._dtypes: tuple[AnyDtype | tuple[ArrayLike, ArrayLike], ...] = ()
         make_decoder(mode, exif_orientation)
@@ -158,6 +164,14 @@ class Images(Column):
         source = self.source.core if isinstance(self.source, EncodedFiles) else self.source
         return source._native_field(context).column if isinstance(source, Column) else source
 
+    def _decoder(self) -> _core.Decoder:
+        return make_decoder(self.mode, self.exif_orientation, draft=self.draft)
+
+    @property
+    def _label(self) -> str:
+        """What `explain()` calls the column."""
+        return "draft pictures" if self.draft else "pictures"
+
     def _watch(self, context: ReadContext) -> None:
         """Guard all that `_lower` reads, other than this column's attributes."""
         context.guards.watch_settings(self.transform)
@@ -192,11 +206,11 @@ class Images(Column):
                 casts = extend_casts(casts, dtype, step)
             dtype = dtype_after(casts, dtype)
         pictures = self._core_source(context)
-        decoder = make_decoder(self.mode, self.exif_orientation)
+        decoder = self._decoder()
         if not self._dtypes:
             split = lower_views(self.transform, lowered, self.mode, draws=draws)
             if isinstance(split, LoweredViews):
-                return view_fields(pictures, decoder, split), split
+                return view_fields(pictures, decoder, split, self._label), split
             lowered = split
         column, ndim = _core.Column.images(pictures, decoder, lowered.pipeline, casts)
         if not self._dtypes:
@@ -206,9 +220,9 @@ class Images(Column):
                 files = pictures if isinstance(self.source, EncodedFiles) else None
                 column, ndim = _core.with_paths(column, files), 1
                 present = functools.partial(picture_with_metadata, holds_file=files is not None)
-            field = NativeField(column, dtype, ndim, "pictures", lowered.form_name, present)
+            field = NativeField(column, dtype, ndim, self._label, lowered.form_name, present)
         elif lowered.rest is None:
-            field = array_field(column, dtype, ndim, "pictures", tensors or lowered.is_tensor)
+            field = array_field(column, dtype, ndim, self._label, tensors or lowered.is_tensor)
         else:
             raise TypeError(f"astype and normalize need a native transform, but {lowered.reason}")
         return field, lowered

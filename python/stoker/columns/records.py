@@ -13,7 +13,6 @@ from stoker.columns.annotations import Annotation, Boxes, KeyPoints, Masks, Memb
 from stoker.columns.array import Array
 from stoker.columns.base import Column, NativeField, PythonStep, array_field
 from stoker.columns.context import ReadContext
-from stoker.columns.decoding import make_decoder
 from stoker.columns.images import Images
 from stoker.columns.sequences import Ragged
 from stoker.transforms.base import Step, is_stokers
@@ -164,7 +163,7 @@ def _joint_fields(
         source, role = columns[key], describer.roles[key]
         if isinstance(source, Images):
             source._watch(context)
-            decoder = make_decoder(source.mode, source.exif_orientation)
+            decoder = source._decoder()
             members.append((source._core_source(context), decoder, lowered[source.mode].pipeline))
         elif isinstance(source, Masks):
             members.append(source._member(context, role, is_upright))
@@ -182,7 +181,7 @@ def _joint_fields(
             own = lowered[source.mode]
             ndim = 2 if own.is_picture and own.pipeline.output_channels == 1 else 3
             form = "picture" if own.is_picture else "tensor" if own.is_tensor else "array"
-            field = NativeField(column, own.dtype, ndim, "pictures", form, own.present)
+            field = NativeField(column, own.dtype, ndim, source._label, form, own.present)
         else:
             field = array_field(column, dtypes[key], ndims[key], _LABELS[roles[key].kind], tensors)
         fields[key] = JointField(

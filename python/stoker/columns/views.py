@@ -13,6 +13,7 @@ def view_fields(
     pictures: _core.PathList | _core.Members | _core.UrlList | _core.Column,
     decoder: _core.Decoder,
     lowered: LoweredViews,
+    label: str,
 ) -> ViewFields:
     """One field for each view. They share a column, and so one read and one decode."""
     pipelines = [view.pipeline for view in lowered.views]
@@ -22,7 +23,7 @@ def view_fields(
             column,
             view.dtype,
             view.pipeline.ndim,
-            "pictures",
+            label,
             view.form_name,
             view.present,
             number=number,

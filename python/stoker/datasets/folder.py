@@ -40,6 +40,7 @@ class PictureLoader:
 
     mode: str = "RGB"
     exif_orientation: bool = False
+    draft: bool = False
 
     def __call__(self, path: PathLike) -> Image.Image:
         files = UrlList.of([path]) if is_url(path) else _core.PathList([path])
@@ -47,7 +48,13 @@ class PictureLoader:
         return picture
 
     def column(self, paths: _core.PathList | EncodedFiles, transform: Transform) -> Images:
-        return Images(paths, transform, mode=self.mode, exif_orientation=self.exif_orientation)
+        return Images(
+            paths,
+            transform,
+            mode=self.mode,
+            exif_orientation=self.exif_orientation,
+            draft=self.draft,
+        )
 
 
 default_loader = PictureLoader()
@@ -270,12 +277,15 @@ class ImageFolder(DatasetFolder):
         allow_empty: Keep classes that have no files.
         mode: `"RGB"`, `"L"`, `"RGBA"` or `"I;16"`.
         exif_orientation: Turn each picture upright as its EXIF tag says.
+        draft: Decode a JPEG at 1/2, 1/4 or 1/8 scale where a native resize is about to shrink it
+            at least that much. Faster on large photos, but the pixels differ slightly.
         skip_hidden: Ignore files and folders whose names start with a dot.
         cache_dir: A folder that keeps an archive's index for later runs.
 
     Raises:
         FileNotFoundError: There are no class folders, or a class has no pictures.
-        ValueError: `mode` is unknown, or it or `exif_orientation` is combined with a `loader`.
+        ValueError: `mode` is unknown, or it, `exif_orientation` or `draft` is combined with a
+            `loader`.
 
     Example:
         >>> dataset = stoker.ImageFolder("train", stoker.transforms.CenterCrop(32))
@@ -295,14 +305,17 @@ class ImageFolder(DatasetFolder):
         *,
         mode: str = "RGB",
         exif_orientation: bool = False,
+        draft: bool = False,
         skip_hidden: bool = False,
         cache_dir: CacheDir = None,
     ) -> None:
         make_decoder(mode, exif_orientation)
-        if (mode, exif_orientation) != ("RGB", False):
+        if (mode, exif_orientation, draft) != ("RGB", False, False):
             if loader is not default_loader:
-                raise ValueError("mode and exif_orientation have no effect on a loader of your own")
-            loader = PictureLoader(mode, exif_orientation)
+                raise ValueError(
+                    "mode, exif_orientation and draft have no effect on a loader of your own"
+                )
+            loader = PictureLoader(mode, exif_orientation, draft)
         extensions = IMG_EXTENSIONS if is_valid_file is None else None
         super().__init__(
             root,

@@ -19,17 +19,18 @@ pub use held::{HeldPicture, SharedBytes};
 pub use jpeg::{SeekIndex, has_simd as jpeg_has_simd};
 pub use stored_mode::stored_mode;
 
-use super::{Mode, Raster, Rect, Size, Source, View};
+use super::{Mode, Orientation, Raster, Rect, Size, Source, View};
 use crate::error::{Error, Result};
 use crate::image::scratch::Scratch;
 use jpeg::{Jpeg, Seeker};
-use orientation::Orientation;
-use pixels::{Layout, Pixels};
+use pixels::{Layout, Pixels, averaged};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Options {
     pub mode: Mode,
     pub exif_orientation: bool,
+    /// Whether a JPEG that is about to shrink may be decoded at a smaller scale.
+    pub draft: bool,
     pub max_pixels: usize,
     /// Pillow's `LOAD_TRUNCATED_IMAGES`, as it was when the options were made.
     pub load_truncated: bool,
@@ -141,6 +142,7 @@ pub struct Picture<'a> {
     body: Body<'a>,
     size: Size,
     orientation: Orientation,
+    reduction: usize,
     seeker: Option<Seeker>,
     converted: Scratch,
     turned: Scratch,
@@ -223,8 +225,9 @@ impl<'a> Picture<'a> {
             options,
             fallback,
             body,
-            size: orientation.upright_size(stored_size),
+            size: orientation.turned_size(stored_size),
             orientation,
+            reduction: 1,
             seeker: None,
             converted: Scratch::default(),
             turned: Scratch::default(),
@@ -256,6 +259,18 @@ impl<'a> Picture<'a> {
         }
     }
 
+    /// Before `read`: whether the pixels depend on what `reduce` is offered.
+    pub fn is_reducible(&self) -> bool {
+        self.options.draft && self.options.mode != Mode::I16 && matches!(self.body, Body::Coded(_))
+    }
+
+    /// As `read`, for a region of the upright picture.
+    pub fn read_upright(&mut self, region: Rect) -> Result<Raster> {
+        let (orientation, size) = (self.orientation, self.size);
+        let stored = self.read(orientation.stored_region(region, size))?;
+        (orientation.apply(stored, &mut Scratch::default())?).try_to_raster()
+    }
+
     fn ask_fallback(&self) -> Result<FallbackPixels> {
         let pixels = self.fallback.decode(self.file, self.options)?;
         if pixels.raster.size != self.size {
@@ -276,21 +291,33 @@ impl Source for Picture<'_> {
         self.options.mode
     }
 
+    fn orientation(&self) -> Orientation {
+        self.orientation
+    }
+
+    fn reduce(&mut self, most: usize) -> usize {
+        if self.is_reducible() {
+            self.reduction = most.min(jpeg::MAX_REDUCTION);
+        }
+        self.reduction
+    }
+
     fn read(&mut self, region: Rect) -> Result<View<'_>> {
-        let stored = self.orientation.stored_region(region, self.size);
         if let Body::Coded(jpeg) = &mut self.body {
-            self.body = match jpeg.read(stored, &mut self.seeker)? {
+            self.body = match jpeg.read_reduced(region, self.reduction, &mut self.seeker)? {
                 Some(pixels) => Body::Decoded(pixels),
                 None => Body::Fallback(self.ask_fallback()?),
             };
         }
         match &self.body {
             Body::Coded(_) => unreachable!("it has just been decoded"),
-            Body::Decoded(pixels) => {
-                let view = pixels.view(stored, self.options.mode, &mut self.converted)?;
-                self.orientation.apply(view, &mut self.turned)
+            Body::Decoded(pixels) => pixels.view(region, self.options.mode, &mut self.converted),
+            // The damage may have shown only after the orientation and the scale were settled.
+            Body::Fallback(pixels) => {
+                let inverse = self.orientation.inverse();
+                let stored = inverse.apply(pixels.raster.view(), &mut self.turned)?;
+                Ok(averaged(stored, self.reduction, &mut self.converted)?.crop(region))
             }
-            Body::Fallback(pixels) => Ok(pixels.raster.view().crop(region)),
         }
     }
 }

@@ -2,20 +2,12 @@
 
 use crate::error::Result;
 use crate::image::scratch::Scratch;
-use crate::image::{Mode, Rect, Size, View};
+use crate::image::{Mode, Orientation, Rect, Size, View};
 
 const ORIENTATION_TAG: usize = 0x0112;
 const SHORT: usize = 3;
 /// The bytes of one value of each TIFF field type.
 const TYPE_BYTES: [usize; 14] = [0, 1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4];
-
-/// The stored picture is mirrored along its own axes first, and then transposed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Orientation {
-    mirror_x: bool,
-    mirror_y: bool,
-    transpose: bool,
-}
 
 impl Orientation {
     /// XMP counts where EXIF is silent. `None` if the EXIF data is irregular.
@@ -31,19 +23,23 @@ impl Orientation {
         })
     }
 
-    pub fn upright_size(self, Size { width, height }: Size) -> Size {
-        let (width, height) = if self.transpose {
-            (height, width)
-        } else {
-            (width, height)
-        };
-        Size { width, height }
+    /// What turns the upright picture back into the stored one.
+    #[must_use]
+    pub fn inverse(self) -> Self {
+        if !self.transpose {
+            return self;
+        }
+        Self {
+            mirror_x: self.mirror_y,
+            mirror_y: self.mirror_x,
+            transpose: true,
+        }
     }
 
     /// Where a `region` of the upright picture, whose size is `upright`, lies in the stored one.
     pub fn stored_region(self, region: Rect, upright: Size) -> Rect {
         let (stored, Size { width, height }) =
-            (self.upright_size(upright), self.upright_size(region.size()));
+            (self.turned_size(upright), self.turned_size(region.size()));
         let (x, y) = if self.transpose {
             (region.y, region.x)
         } else {
@@ -79,7 +75,7 @@ impl Orientation {
         }
         Ok(View::packed(
             spare,
-            self.upright_size(stored.size),
+            self.turned_size(stored.size),
             stored.mode,
         ))
     }

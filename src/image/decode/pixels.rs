@@ -96,6 +96,29 @@ impl Pixels {
     }
 }
 
+/// An 8-bit picture with one pixel for each square of side `reduction`: itself, or else in `spare`.
+pub fn averaged<'a>(view: View<'a>, reduction: usize, spare: &'a mut Scratch) -> Result<View<'a>> {
+    if reduction == 1 {
+        return Ok(view);
+    }
+    let (size, channels) = (view.size.reduced(reduction), view.mode.channels());
+    *spare = Scratch::new(size.area() * channels)?;
+    let span = |at: usize, side: usize| at * reduction..side.min((at + 1) * reduction);
+    for (at, pixel) in spare.chunks_exact_mut(channels).enumerate() {
+        let columns = span(at % size.width, view.size.width);
+        let rows = span(at / size.width, view.size.height);
+        let count = columns.len() * rows.len();
+        for (channel, value) in pixel.iter_mut().enumerate() {
+            let sum: usize = (rows.clone().map(|y| view.row(y)))
+                .flat_map(|row| columns.clone().map(move |x| row[x * channels + channel]))
+                .map(usize::from)
+                .sum();
+            *value = ((sum + count / 2) / count) as u8;
+        }
+    }
+    Ok(View::packed(spare, size, view.mode))
+}
+
 fn convert_row(row: &[u8], layout: Layout, out: &mut [u8], mode: Mode) {
     let gray = |value, alpha| [value, value, value, alpha];
     let clipped = |high, low| gray(if high == 0 { low } else { 255 }, 255);

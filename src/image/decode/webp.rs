@@ -8,10 +8,9 @@ use libwebp_sys::{
 };
 
 use super::Options;
-use super::orientation::Orientation;
 use super::pixels::{Layout, Pixels};
 use crate::error::Result;
-use crate::image::Size;
+use crate::image::{Orientation, Size};
 use crate::runtime::require_memory;
 
 /// What Pillow needs to decode a pixel: two canvases, libwebp's own buffer and a copy.

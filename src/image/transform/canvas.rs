@@ -2,7 +2,7 @@
 //!
 //! Work is put off so that later crops can shrink it. What the canvas shows is, in this order:
 //! `region` of the pixels, mapped, resized, mapped again, padded, transposed, flipped, converted by
-//! the deferred tones, and patched.
+//! the deferred tones, and patched. A source's orientation is the first transpose and flips.
 
 use super::color;
 use super::operations::Operation;
@@ -12,7 +12,7 @@ use super::patch::{self, Patch};
 use super::picture::{Flips, Picture, pixel_of};
 use super::pillow::Pillow;
 use super::pixel_map::PixelMap;
-use super::resize::{Bounds, Resize};
+use super::resize::{Bounds, Plan, Resize};
 use super::steps::Target;
 use super::tone::Dtype;
 use super::transpose::{transpose, transposed};
@@ -64,9 +64,11 @@ impl Target for Canvas<'_> {
 
 impl<'a> Canvas<'a> {
     pub fn new(source: &'a mut dyn Source, pillow: &'a Pillow) -> Self {
-        Self {
-            pixels: Pixels::Borrowed(View::packed(&[], source.size(), source.mode())),
-            region: source.size().whole(),
+        let orientation = source.orientation();
+        let size = orientation.turned_size(source.size());
+        let mut canvas = Self {
+            pixels: Pixels::Borrowed(View::packed(&[], size, source.mode())),
+            region: size.whole(),
             mode: source.mode(),
             unread: Some(source),
             maps_before_resize: Vec::new(),
@@ -74,13 +76,24 @@ impl<'a> Canvas<'a> {
             maps: Vec::new(),
             padding: None,
             transposed: false,
-            flips: Flips::default(),
+            flips: Flips {
+                horizontal: orientation.mirror_x,
+                vertical: orientation.mirror_y,
+            },
             tensor: false,
             pillow,
             tones: 0,
             dtype: None,
             patches: Vec::new(),
+        };
+        if orientation.transpose {
+            canvas.transpose();
         }
+        canvas
+    }
+
+    pub fn has_waiting_resize(&self) -> bool {
+        self.resize.is_some()
     }
 
     fn stored_mode(&self) -> Mode {
@@ -218,9 +231,11 @@ impl<'a> Canvas<'a> {
 
     fn defer_resize(&mut self, to: Size, filter: Filter, bounds: Bounds) -> Result<()> {
         let from = self.size();
-        // Rounding makes resizing depend on the direction, so a flip or a transpose cannot wait.
-        let oriented = self.transposed || self.flips != Flips::default();
-        if oriented || self.resize.is_some() || self.padding.is_some() {
+        if self.resize.is_some() || self.padding.is_some() {
+            self.settle()?;
+        }
+        // Sums of floats depend on their order, so 16-bit pixels cannot be mirrored afterwards.
+        if self.mode == Mode::I16 && self.flips != Flips::default() {
             self.settle_flips()?;
         }
         // Three equal channels resize as one does, so gray can become RGB afterwards.
@@ -233,15 +248,20 @@ impl<'a> Canvas<'a> {
         };
         let early = self.maps.len() - usize::from(from_gray);
         self.maps_before_resize.extend(self.maps.drain(..early));
-        self.resize = Some(Resize {
+        let resize = Resize {
             from,
             bounds,
             to,
             window: to.whole(),
             filter,
             tensor: self.tensor,
-            vertical_first: !self.tensor && self.pillow.resizes_vertically_first(from, to),
-            wraps_low_byte: self.pillow.wraps_low_byte,
+            transposed: false,
+            mirrored: self.flips,
+        };
+        self.resize = Some(if self.transposed {
+            resize.transposed()
+        } else {
+            resize
         });
         Ok(())
     }
@@ -326,15 +346,13 @@ impl<'a> Canvas<'a> {
 
     /// Does the waiting work, so that `view` shows all but the flips.
     fn settle(&mut self) -> Result<()> {
-        if let Some(resize) = self.resize.take() {
-            // The resize can take over only flips that come straight after it.
-            let next = !self.transposed && self.padding.is_none();
-            let flips = if next {
-                &mut self.flips
-            } else {
-                &mut Flips::default()
-            };
-            let plan = resize.plan(self.mode, flips)?;
+        if let Some(mut resize) = self.resize.take() {
+            if let Some(source) = &mut self.unread
+                && let reduction @ 2.. = source.reduce(resize.max_reduction())
+            {
+                self.region = resize.reduce(self.region, reduction);
+            }
+            let plan = self.plan(resize)?;
             self.fetch(plan.needed())?;
             let maps = std::mem::take(&mut self.maps_before_resize);
             self.run_maps(maps)?;
@@ -353,6 +371,25 @@ impl<'a> Canvas<'a> {
             self.replace(transpose(self.view())?);
         }
         Ok(())
+    }
+
+    /// Hands the waiting flips to the resize, unless there is padding between them.
+    fn plan(&mut self, resize: Resize) -> Result<Plan> {
+        if self.padding.is_some() {
+            return resize.plan(self.mode, self.pillow, &mut Flips::default());
+        }
+        let is_transposed = self.transposed;
+        let turned = |flips: Flips| {
+            if is_transposed {
+                flips.transposed()
+            } else {
+                flips
+            }
+        };
+        let mut flips = turned(self.flips);
+        let plan = resize.plan(self.mode, self.pillow, &mut flips)?;
+        self.flips = turned(flips);
+        Ok(plan)
     }
 
     fn run_maps(&mut self, maps: Vec<PixelMap>) -> Result<()> {

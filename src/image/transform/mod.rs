@@ -38,6 +38,7 @@ mod picture;
 mod pillow;
 mod pipeline;
 mod pixel_map;
+mod probe;
 mod recording;
 mod resize;
 mod steps;

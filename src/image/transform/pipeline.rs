@@ -9,6 +9,7 @@ use super::form::Form;
 use super::output::Conversion;
 use super::picture::{check_size, copy_rows};
 use super::pillow::Pillow;
+use super::probe::Probe;
 use super::recording::{record, record_annotated};
 use super::steps::{Step, Steps};
 use super::tone::Dtype;
@@ -209,6 +210,15 @@ impl Pipeline {
 
     pub fn is_picture(&self) -> bool {
         !self.output.tensor
+    }
+
+    /// Whether these steps, which are not random, leave later ones no say in the scale at which
+    /// `source` is read: they resize it, or need its pixels for something else.
+    pub fn settles_scale(&self, source: &dyn Source) -> bool {
+        let mut probe = Probe::like(source, 1);
+        let mut canvas = Canvas::new(&mut probe, &self.pillow);
+        let drawn = self.steps.draw(&mut canvas, &mut Stream::keyed(&[]));
+        drawn.is_err() || canvas.has_waiting_resize()
     }
 
     /// The leading steps that draw nothing and keep a picture, and the rest.

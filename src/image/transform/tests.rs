@@ -6,7 +6,8 @@ use super::simd::PORTABLE;
 use super::value::ToValue;
 use super::*;
 use crate::error::Result;
-use crate::image::{Mode, Rect, Size, Source, View};
+use crate::image::scratch::Scratch;
+use crate::image::{Mode, Orientation, Rect, Size, Source, View};
 use crate::sample::Stream;
 
 /// A value, in Python's notation. A negative number or an expression goes in parentheses.
@@ -203,6 +204,43 @@ fn the_two_halves_of_a_split_equal_the_whole() {
         assert!(
             run(&second, &mut cached, seed, 0) == run(pipeline, &mut view, seed, 0),
             "{pipeline:?}"
+        );
+    });
+}
+
+#[test]
+fn a_picture_gives_the_same_in_any_stored_orientation() {
+    struct Turned<'a>(View<'a>, Orientation);
+    impl Source for Turned<'_> {
+        fn size(&self) -> Size {
+            self.1.turned_size(self.0.size)
+        }
+
+        fn mode(&self) -> Mode {
+            self.0.mode
+        }
+
+        fn orientation(&self) -> Orientation {
+            self.1
+        }
+
+        fn read(&mut self, region: Rect) -> Result<View<'_>> {
+            Ok(self.0.crop(region))
+        }
+    }
+
+    for_cases(|pipeline, stored, seed| {
+        let orientation = Orientation {
+            mirror_x: seed & 1 != 0,
+            mirror_y: seed & 2 != 0,
+            transpose: seed & 4 != 0,
+        };
+        let spare = &mut Scratch::default();
+        let upright = &mut orientation.apply(stored, spare).unwrap();
+        let turned = &mut Turned(stored, orientation);
+        assert!(
+            run(pipeline, turned, seed, 0) == run(pipeline, upright, seed, 0),
+            "{pipeline:?} in {orientation:?}"
         );
     });
 }

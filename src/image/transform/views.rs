@@ -1,8 +1,9 @@
 //! Several pipelines on one picture, which is read once.
 
 use super::pipeline::{Pipeline, Sink};
-use crate::error::{Error, Result};
-use crate::image::{Mode, Rect, Size, Source, View};
+use super::probe::Probe;
+use crate::error::Result;
+use crate::image::{Mode, Orientation, Rect, Size, Source, View};
 use crate::sample::Stream;
 
 /// The pixels that some views need of a picture, and the stream of each view.
@@ -11,33 +12,43 @@ pub struct SharedPixels<'a> {
     pixels: View<'a>,
     region: Rect,
     size: Size,
+    orientation: Orientation,
+    reduction: usize,
     streams: Vec<Stream>,
 }
 
 impl<'a> SharedPixels<'a> {
-    /// Reads the least rectangle around all that `views` will ask for.
+    /// Reads the least rectangle around all that `views` will ask for, at a scale that suits all.
     pub fn read(
         source: &'a mut dyn Source,
         views: &[Pipeline],
         random: &mut Stream,
     ) -> Result<Self> {
         let streams: Vec<_> = (views.iter().map(|_| Stream::keyed(&[random.next_u64()]))).collect();
-        let (size, mode) = (source.size(), source.mode());
-        let mut probe = Probe {
-            size,
-            mode,
-            region: None,
+        let (size, orientation) = (source.size(), source.orientation());
+        let probed = |mut probe: Probe| {
+            for (view, stream) in views.iter().zip(&streams) {
+                // The probe stops it with an error. A real fault recurs with the same draws.
+                let _ = view.run(&mut probe, &mut stream.clone(), &mut Nowhere);
+            }
+            probe
         };
-        for (view, stream) in views.iter().zip(&streams) {
-            // The probe stops it with an error. A real fault recurs when it runs with the same draws.
-            let _ = view.run(&mut probe, &mut stream.clone(), &mut Nowhere);
+        let mut probe = probed(Probe::like(source, 1));
+        let reduction = probe
+            .region
+            .map_or(1, |_| source.reduce(probe.max_reduction));
+        if reduction > 1 {
+            probe = probed(Probe::like(source, reduction));
         }
-        let region = probe.region.unwrap_or(size.whole());
+        let region =
+            (probe.region).unwrap_or(orientation.turned_size(size).reduced(reduction).whole());
         let pixels = source.read(region)?;
         Ok(Self {
             pixels,
             region,
             size,
+            orientation,
+            reduction,
             streams,
         })
     }
@@ -58,38 +69,17 @@ impl Source for SharedPixels<'_> {
         self.pixels.mode
     }
 
+    fn orientation(&self) -> Orientation {
+        self.orientation
+    }
+
+    fn reduce(&mut self, _: usize) -> usize {
+        self.reduction
+    }
+
     fn read(&mut self, part: Rect) -> Result<View<'_>> {
         let (x, y) = (part.x - self.region.x, part.y - self.region.y);
         Ok(self.pixels.crop(Rect { x, y, ..part }))
-    }
-}
-
-/// Notes what pipelines ask for, and stops each before it has done any work on pixels.
-struct Probe {
-    size: Size,
-    mode: Mode,
-    region: Option<Rect>,
-}
-
-impl Source for Probe {
-    fn size(&self) -> Size {
-        self.size
-    }
-
-    fn mode(&self) -> Mode {
-        self.mode
-    }
-
-    fn read(&mut self, part: Rect) -> Result<View<'_>> {
-        let other = self.region.unwrap_or(part);
-        let (x, y) = (part.x.min(other.x), part.y.min(other.y));
-        self.region = Some(Rect {
-            x,
-            y,
-            width: (part.x + part.width).max(other.x + other.width) - x,
-            height: (part.y + part.height).max(other.y + other.height) - y,
-        });
-        Err(Error::Runtime(String::new()))
     }
 }
 

@@ -1,8 +1,7 @@
 //! What a JPEG file says before its first scan. libjpeg checks the tables; this reads the layout.
 
-use super::super::orientation::Orientation;
 use super::segments::{self as marker, Segment, Segments};
-use crate::image::Size;
+use crate::image::{Orientation, Size};
 
 pub const MAX_COMPONENTS: usize = 4;
 /// libjpeg refuses longer sides.

@@ -36,7 +36,7 @@ struct plane {
 struct job {
   const uint8_t *file;
   size_t file_size;
-  size_t x, y, width, height, channels;
+  size_t reduction, x, y, width, height, channels;
   uint8_t *out;
   size_t stride;
   int (*fill_mcu)(void *context, JBLOCKROW blocks, size_t count);
@@ -103,6 +103,8 @@ static int read_region(j_decompress_ptr info, const struct job *job) {
   jpeg_create_decompress(info);
   jpeg_mem_src(info, job->file, (unsigned long)job->file_size);
   jpeg_read_header(info, TRUE);
+  info->scale_num = 1;
+  info->scale_denom = (unsigned int)job->reduction;
   if (!jpeg_start_decompress(info) || is_smoothed(info)) return 0;
   if (job->fill_mcu) ((struct entropy_decoder *)info->entropy)->decode_mcu = decode_mcu;
   if (job->fill_row)

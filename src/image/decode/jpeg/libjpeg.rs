@@ -74,6 +74,7 @@ impl Plane {
 struct Job {
     file: *const u8,
     file_size: usize,
+    reduction: usize,
     x: usize,
     y: usize,
     width: usize,
@@ -96,10 +97,12 @@ pub fn has_simd() -> bool {
     stoker_jpeg_has_simd() != 0
 }
 
-/// Decodes `region`, which starts on an MCU, into `pixels`. `None` if the file is at fault.
+/// Decodes `region` of the picture at one `reduction`th of its size into `pixels`. The region starts
+/// on an MCU. `None` if the file is at fault.
 pub fn decode(
     file: &[u8],
     feed: Feed<'_, '_>,
+    reduction: usize,
     region: Rect,
     pixels: &mut Pixels,
 ) -> Result<Option<()>> {
@@ -108,6 +111,7 @@ pub fn decode(
     let mut job = Job {
         file: file.as_ptr(),
         file_size: file.len(),
+        reduction,
         x: region.x,
         y: region.y,
         width: region.width,
@@ -127,7 +131,7 @@ pub fn decode(
         Feed::Scan {
             scan,
             vectorised: true,
-        } if samples::is_supported() => {
+        } if reduction == 1 && samples::is_supported() => {
             row_context = (scan, samples::Coefficients::default());
             job.fill_row = Some(fill_row);
             job.context = (&raw mut row_context).cast();

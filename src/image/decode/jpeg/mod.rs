@@ -28,11 +28,10 @@ pub use index::{SeekIndex, Seeker};
 pub use libjpeg::has_simd;
 
 use super::Options;
-use super::orientation::Orientation;
 use super::pixels::{Layout, Pixels};
 use crate::error::{Error, Result};
 use crate::image::scratch::Scratch;
-use crate::image::{Mode, Rect, Size};
+use crate::image::{Mode, Orientation, Rect, Size};
 use header::Header;
 use libjpeg::Feed;
 use scan::{Scan, Tables};
@@ -41,6 +40,9 @@ use segments::{END_OF_IMAGE, START_OF_SCAN, Segments};
 /// Each scan costs a pass over the picture, however few its bytes. Encoders write about ten.
 const MAX_SCANS: usize = 500;
 
+/// At this scale a block is one pixel.
+pub const MAX_REDUCTION: usize = 8;
+
 thread_local! {
     static TABLES: RefCell<Tables> = RefCell::default();
 }
@@ -48,6 +50,8 @@ thread_local! {
 pub struct Jpeg<'a> {
     file: &'a [u8],
     header: Header<'a>,
+    /// Regions and pixels are those of the picture at this fraction of its size.
+    reduction: usize,
 }
 
 impl<'a> Jpeg<'a> {
@@ -62,12 +66,20 @@ impl<'a> Jpeg<'a> {
         };
         options.check_size(header.size())?;
         let orientation = options.orientation(|| header.orientation());
-        Ok(orientation.map(|orientation| (Self { file, header }, orientation)))
+        Ok(orientation.map(|orientation| (Self::new(file, header), orientation)))
     }
 
     /// As `open`, with no limits and no regard to the orientation.
     pub fn parse(file: &'a [u8]) -> Option<Self> {
-        Header::parse(file).map(|header| Self { file, header })
+        Header::parse(file).map(|header| Self::new(file, header))
+    }
+
+    fn new(file: &'a [u8], header: Header<'a>) -> Self {
+        Self {
+            file,
+            header,
+            reduction: 1,
+        }
     }
 
     /// The mode in which Pillow opens the file, unless that is CMYK.
@@ -115,11 +127,33 @@ impl<'a> Jpeg<'a> {
         Ok(self.read_by_libjpeg(&mut pixels)?.map(|()| pixels))
     }
 
+    /// As `read`, for the picture at one `reduction`th of its size, as libjpeg scales it.
+    pub fn read_reduced(
+        &mut self,
+        region: Rect,
+        reduction: usize,
+        seeker: &mut Option<Seeker>,
+    ) -> Result<Option<Pixels>> {
+        self.reduction = reduction;
+        self.read(region, seeker)
+    }
+
+    /// The pixels at full size that an `area` of the reduced picture stands for.
+    fn unreduced(&self, area: Rect) -> Rect {
+        let (x, y) = (area.x * self.reduction, area.y * self.reduction);
+        Rect {
+            x,
+            y,
+            width: (area.width * self.reduction).min(self.header.width - x),
+            height: (area.height * self.reduction).min(self.header.height - y),
+        }
+    }
+
     /// Room for the MCUs that the pixels of `region` depend on.
     fn canvas(&self, region: Rect) -> Result<Pixels> {
-        let (size, mcu) = (self.size(), self.header.mcu());
-        let columns = widen(region.x..region.x + region.width, mcu.width, size.width);
-        let rows = widen(region.y..region.y + region.height, mcu.height, size.height);
+        let (size, mcu) = (self.size().reduced(self.reduction), self.header.mcu());
+        let columns = self.widen(region.x..region.x + region.width, mcu.width, size.width);
+        let rows = self.widen(region.y..region.y + region.height, mcu.height, size.height);
         let window = Rect {
             x: columns.start,
             y: rows.start,
@@ -134,6 +168,20 @@ impl<'a> Jpeg<'a> {
         Pixels::new(window, layout)
     }
 
+    /// Rounds `span` out to whole MCUs, so that upsampling treats it as it would in the whole picture.
+    fn widen(&self, span: Range<usize>, full_mcu: usize, side: usize) -> Range<usize> {
+        // The outermost pixel of subsampled chroma is blended with the sample beyond it.
+        let (margin, mcu) = (usize::from(full_mcu > 8), full_mcu / self.reduction);
+        let start = span.start.saturating_sub(margin) / mcu * mcu;
+        let end = (span.end + margin).next_multiple_of(mcu).min(side);
+        // libjpeg does not blend at all in a picture of up to four pixels.
+        if end - start <= 4 * margin {
+            start.saturating_sub(mcu)..side.min(end + mcu)
+        } else {
+            start..end
+        }
+    }
+
     fn read_by_scan(
         &mut self,
         pixels: &mut Pixels,
@@ -144,20 +192,21 @@ impl<'a> Jpeg<'a> {
             return Ok(None);
         }
         let mut buffer = Scratch::new(self.header.data.len() + unstuff::PADDING)?;
+        let window = self.unreduced(pixels.area);
         TABLES.with_borrow_mut(|tables| {
             let scan = unstuff::unstuff(self.header.data, &mut buffer)
-                .and_then(|stream| Scan::new(&self.header, stream, tables, seeker, pixels.area));
+                .and_then(|stream| Scan::new(&self.header, stream, tables, seeker, window));
             let Some(mut scan) = scan else {
                 return Ok(None);
             };
-            let size = pixels.area.size();
             libjpeg::decode(
-                self.header.resized(size),
+                self.header.resized(window.size()),
                 Feed::Scan {
                     scan: &mut scan,
                     vectorised,
                 },
-                size.whole(),
+                self.reduction,
+                pixels.area.size().whole(),
                 pixels,
             )
         })
@@ -171,26 +220,12 @@ impl<'a> Jpeg<'a> {
         if self.header.single_scan && rest.next().is_none_or(|next| next.marker != END_OF_IMAGE) {
             return Ok(None);
         }
-        libjpeg::decode(self.file, Feed::File, pixels.area, pixels)
+        libjpeg::decode(self.file, Feed::File, self.reduction, pixels.area, pixels)
     }
 }
 
 pub fn read_size(file: &[u8]) -> Option<Size> {
     Header::parse(file).map(|header| header.size())
-}
-
-/// Rounds `span` out to whole MCUs, so that upsampling treats it as it would in the whole picture.
-fn widen(span: Range<usize>, mcu: usize, side: usize) -> Range<usize> {
-    // The outermost pixel of subsampled chroma is blended with the sample beyond it.
-    let margin = usize::from(mcu > 8);
-    let start = span.start.saturating_sub(margin) / mcu * mcu;
-    let end = (span.end + margin).next_multiple_of(mcu).min(side);
-    // libjpeg does not blend at all in a picture of up to four pixels.
-    if end - start <= 4 * margin {
-        start.saturating_sub(mcu)..end
-    } else {
-        start..end
-    }
 }
 
 fn check_scans(file: &[u8]) -> Result<()> {

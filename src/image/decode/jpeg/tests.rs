@@ -92,10 +92,7 @@ impl Dice {
 }
 
 fn open(file: &[u8]) -> Jpeg<'_> {
-    Jpeg {
-        file,
-        header: Header::parse(file).unwrap(),
-    }
+    Jpeg::parse(file).unwrap()
 }
 
 fn cut(pixels: &Pixels, region: Rect) -> Raster {
@@ -173,6 +170,31 @@ fn scanned_regions_equal_the_whole_with_and_without_an_index() {
         }
     }
     assert!(extensions > 100);
+}
+
+#[test]
+fn reduced_regions_equal_the_reduced_whole() {
+    let mut dice = Dice(6);
+    for case in 0..600 {
+        let is_progressive = case % 4 == 0;
+        let file = dice.file(is_progressive);
+        let mut jpeg = open(&file);
+        jpeg.reduction = 2 << (case % 3);
+        let size = jpeg.size().reduced(jpeg.reduction);
+        let whole = by_libjpeg(&jpeg, size.whole()).unwrap();
+        let mut seeker = Seeker::new(None);
+        for round in 0..8 {
+            let region = dice.region(size);
+            let expected = cut(&whole, region);
+            let part = by_libjpeg(&jpeg, region).unwrap();
+            assert!(cut(&part, region) == expected, "{case} {region:?}");
+            if !is_progressive {
+                let seeker = (round >= 4).then_some(&mut seeker);
+                let part = by_scan(&mut jpeg, region, seeker, round % 2 == 0);
+                assert!(part.unwrap() == expected, "{case} {region:?}");
+            }
+        }
+    }
 }
 
 /// A file with many checkpoints, and no restarts to jump by.

@@ -10,10 +10,9 @@ use png::{BitDepth, ColorType, DecodeOptions, Decoder, Reader, Transformations};
 pub use own_mode::decode_in_own_mode;
 
 use super::Options;
-use super::orientation::Orientation;
 use super::pixels::{Layout, Pixels};
 use crate::error::Result;
-use crate::image::{Mode, Size};
+use crate::image::{Mode, Orientation, Size};
 use crate::runtime::require_memory;
 
 /// Chunks and text keys in which Pillow looks for an orientation.

@@ -106,6 +106,19 @@ impl Taps {
             wraps_low_byte,
         })
     }
+
+    /// The same outputs, from `inputs` that lie in the opposite order. For 8-bit pixels only, since
+    /// a sum of floats depends on its order.
+    pub fn mirrored(mut self, inputs: usize) -> Self {
+        self.offset = inputs - self.offset - self.extent;
+        for (output, [start, len]) in self.spans.iter_mut().enumerate() {
+            *start = self.extent as u32 - *start - *len;
+            if self.stride > 0 {
+                self.fixed[output * self.stride..][..*len as usize].reverse();
+            }
+        }
+        self
+    }
 }
 
 fn pick_nearest(axis: Axis, filter: Filter, mode: Mode, tensor: bool, spans: &mut [[u32; 2]]) {

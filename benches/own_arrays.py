@@ -107,7 +107,7 @@ def tensors(inputs: Inputs) -> tuple[Any, Any, int]:
 
 def tokens(inputs: Inputs) -> tuple[Any, Any, int]:
     # The bytes of any file will do for tokens.
-    path = inputs.rows(inputs.count(ROWS // 4), 2 * BLOCK)
+    path = inputs.rows(ROWS // 4, 2 * BLOCK)
     column = stoker.open_array(path, dtype="uint16").astype("int64")
     twin = stoker.ArrayDataset(*(stoker.Windows(run, BLOCK) for run in (column[:-1], column[1:])))
     return Blocks(np.memmap(path, np.uint16, "r")), twin, 32

@@ -4,6 +4,7 @@ A recipe is "train", "validation" or "uint8". The first two give float32 NCHW. T
 training recipe without normalisation, in the layout that costs the peer least.
 """
 
+import itertools
 import math
 import os
 import random
@@ -32,7 +33,7 @@ Peer = Callable[[Inputs, str], Epoch]
 def dali(inputs: Inputs, recipe: str) -> Epoch:
     """DALI on the CPU decodes only the crop, and mirrors and normalises in one operator.
 
-    Its batches are taken without a copy. It never stops, so each turn finds two batches ready.
+    Its batches are taken without a copy.
     """
     from nvidia.dali import Pipeline, fn, types
 
@@ -64,6 +65,8 @@ def dali(inputs: Inputs, recipe: str) -> Epoch:
     pipeline.build()
 
     def epoch() -> Iterator[Any]:
+        # It has made one batch since its last turn, off the clock.
+        pipeline.run()
         for _ in range(pipeline.epoch_size("reader") // BATCH):
             images, labels = pipeline.run()
             yield np.asarray(images.as_tensor()), labels.as_array()[:, 0]
@@ -269,7 +272,8 @@ def _in_spdl(inputs: Inputs, load: Callable[[str], Any], join: Callable[[Any], A
         builder = PipelineBuilder().add_source(batches).pipe(make_batch, concurrency=WORKERS)
         pipeline = builder.add_sink(2).build(num_threads=WORKERS)
         with pipeline.auto_stop():
-            yield from pipeline
+            # Asking for one more would wait 0.1 s to learn of the end.
+            yield from itertools.islice(pipeline, len(batches))
 
     return epoch
 

@@ -16,6 +16,7 @@ from inputs import Inputs
 # own workload, and so an older build fails only on what it lacks.
 MODULES = (
     "images",
+    "large_photos",
     "own_datasets",
     "caches",
     "annotated",

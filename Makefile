@@ -26,8 +26,10 @@ OLDEST := $(abspath $(VENV))/oldest
 # Zig links against an old glibc, whichever this machine has.
 ifeq ($(shell uname),Linux)
 PORTABLE := --zig --compatibility manylinux2014 --auditwheel check
+# Zig's clang cannot compile libdeflate's AVX-512 checksums.
+WHEEL_ENV := CFLAGS="$(CFLAGS) -DLIBDEFLATE_ASSEMBLER_DOES_NOT_SUPPORT_AVX512VNNI -DLIBDEFLATE_ASSEMBLER_DOES_NOT_SUPPORT_VPCLMULQDQ"
 endif
-BUILD_WHEEL := maturin build --release --locked --strip $(PORTABLE)
+BUILD_WHEEL := $(WHEEL_ENV) maturin build --release --locked --strip $(PORTABLE)
 
 .PHONY: demo build test lint wheel test-installs test-oldest test-free-threaded bench soak lock
 .NOTPARALLEL:

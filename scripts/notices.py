@@ -27,6 +27,7 @@ scripts/notices.py writes this file from Cargo.lock.
 # The C libraries that crates bundle, and their notices.
 BUNDLED = {
     "turbojpeg-sys": ("libjpeg-turbo", ["libjpeg-turbo/LICENSE.md", "libjpeg-turbo/README.ijg"]),
+    "libdeflate-sys": ("libdeflate", ["libdeflate/COPYING"]),
     "libwebp-sys": ("libwebp", ["vendor/COPYING", "vendor/PATENTS"]),
 }
 

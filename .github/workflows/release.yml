@@ -40,6 +40,8 @@ jobs:
       - name: Build
         env:
           PORTABLE: ${{ runner.os == 'Linux' && '--zig --compatibility manylinux2014 --auditwheel check' || '' }}
+          # Zig's clang cannot compile libdeflate's AVX-512 checksums.
+          CFLAGS: -DLIBDEFLATE_ASSEMBLER_DOES_NOT_SUPPORT_AVX512VNNI -DLIBDEFLATE_ASSEMBLER_DOES_NOT_SUPPORT_VPCLMULQDQ
         run: |
           read -ra portable <<<"$PORTABLE"
           maturin build --release --locked --strip --interpreter python --out dist "${portable[@]}"

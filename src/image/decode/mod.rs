@@ -130,6 +130,7 @@ pub trait Fallback: Send + Sync {
 
 enum Body<'a> {
     Coded(Box<Jpeg<'a>>),
+    Filtered(png::FilteredRows),
     Decoded(Pixels),
     Fallback(FallbackPixels),
 }
@@ -187,19 +188,21 @@ pub fn open_pixels<'a>(
 }
 
 fn open_natively(bytes: &[u8], options: Options) -> Result<Option<(Body<'_>, Orientation)>> {
-    let decode = match Format::of(bytes) {
+    let decode: fn(&[u8], Options) -> _ = match Format::of(bytes) {
         Some(Format::Jpeg | Format::WebP) if options.class_numbers => return Ok(None),
         Some(Format::Jpeg) => {
             let opened = Jpeg::open(bytes, options)?;
             return Ok(opened.map(|(jpeg, orientation)| (Body::Coded(Box::new(jpeg)), orientation)));
         }
         Some(Format::Png) => png::decode,
-        Some(Format::WebP) => webp::decode,
+        Some(Format::WebP) => |bytes, options| {
+            let decoded = webp::decode(bytes, options)?;
+            Ok(decoded.map(|(pixels, orientation)| (Body::Decoded(pixels), orientation)))
+        },
         None => return Ok(None),
     };
     // A library that panics over a file has found it damaged.
-    let decoded = catch_unwind(|| decode(bytes, options)).unwrap_or(Ok(None))?;
-    Ok(decoded.map(|(pixels, orientation)| (Body::Decoded(pixels), orientation)))
+    catch_unwind(|| decode(bytes, options)).unwrap_or(Ok(None))
 }
 
 impl<'a> Picture<'a> {
@@ -212,6 +215,7 @@ impl<'a> Picture<'a> {
     ) -> Self {
         let stored_size = match &body {
             Body::Coded(jpeg) => jpeg.size(),
+            Body::Filtered(rows) => rows.size,
             Body::Decoded(pixels) => {
                 if pixels.clips_in(options.mode) {
                     fallback.clipped();
@@ -308,9 +312,11 @@ impl Source for Picture<'_> {
                 Some(pixels) => Body::Decoded(pixels),
                 None => Body::Fallback(self.ask_fallback()?),
             };
+        } else if let Body::Filtered(rows) = &self.body {
+            self.body = Body::Decoded(rows.read(region)?);
         }
         match &self.body {
-            Body::Coded(_) => unreachable!("it has just been decoded"),
+            Body::Coded(_) | Body::Filtered(_) => unreachable!("it has just been decoded"),
             Body::Decoded(pixels) => pixels.view(region, self.options.mode, &mut self.converted),
             // The damage may have shown only after the orientation and the scale were settled.
             Body::Fallback(pixels) => {

@@ -25,10 +25,11 @@ def regions(width, height):
     return st.builds(lambda x, y: (x[0], y[0], x[1] - x[0], y[1] - y[0]), span(width), span(height))
 
 
-def png(depth, color_type, samples, *extra):
+def png(depth, color_type, samples, *extra, filters=None):
     """A PNG of a kind that Pillow cannot write."""
     height, width = samples.shape[:2]
-    rows = b"".join(b"\0" + row.tobytes() for row in samples)
+    numbered = zip(filters or [0] * height, samples, strict=True)
+    rows = b"".join(bytes([number]) + row.tobytes() for number, row in numbered)
     header = struct.pack(">IIBBBBB", width, height, depth, color_type, 0, 0, 0)
     chunks = [b"IHDR" + header, *extra, b"IDAT" + zlib.compress(rows), b"IEND"]
     framed = (struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
@@ -54,6 +55,26 @@ def png(depth, color_type, samples, *extra):
 def test_jpeg_regions(referee, data, size, stored, mode, options):
     file = referee.encode("JPEG", referee.picture(*size, stored), **options)
     assert referee.check(file, mode, region=data.draw(regions(*size)))
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(
+    data=st.data(),
+    size=st.tuples(st.integers(1, 50), st.integers(1, 30)),
+    kind=st.sampled_from([(0, 1), (4, 2), (2, 3), (6, 4)]),
+    mode=st.sampled_from(MODES),
+)
+def test_png_regions_under_every_filter(referee, data, size, kind, mode):
+    rng = np.random.default_rng(size)
+    samples = rng.integers(0, 256, (size[1], size[0], kind[1]), np.uint8)
+    file = png(8, kind[0], samples, filters=rng.integers(0, 5, size[1]).tolist())
+    assert referee.check(file, mode, region=data.draw(regions(*size)))
+
+
+def test_an_unknown_png_filter_below_the_region_raises():
+    file = png(8, 0, np.zeros((20, 20), np.uint8), filters=[0] * 19 + [5])
+    with pytest.raises(OSError):
+        make_decoder().decode(file, (0, 0, 2, 2))
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -1,16 +1,19 @@
-//! PNG, through the `png` crate.
+//! PNG. The `png` crate reads the header, and the pixels of all files that `rows` does not.
 
 mod classes;
 mod own_mode;
+mod rows;
+mod unfilter;
 
 use std::io::Cursor;
 
 use png::{BitDepth, ColorType, DecodeOptions, Decoder, Reader, Transformations};
 
 pub use own_mode::decode_in_own_mode;
+pub use rows::FilteredRows;
 
-use super::Options;
 use super::pixels::{Layout, Pixels};
+use super::{Body, Options};
 use crate::error::Result;
 use crate::image::{Mode, Orientation, Size};
 use crate::runtime::require_memory;
@@ -32,7 +35,10 @@ pub fn read_size(file: &[u8]) -> Option<Size> {
 }
 
 /// `None` for a file that is left to Pillow.
-pub fn decode(file: &[u8], options: Options) -> Result<Option<(Pixels, Orientation)>> {
+pub(super) fn decode(
+    file: &[u8],
+    options: Options,
+) -> Result<Option<(Body<'static>, Orientation)>> {
     let mut strict = DecodeOptions::default();
     strict.set_ignore_checksums(false);
     strict.set_skip_ancillary_crc_failures(false);
@@ -72,7 +78,7 @@ pub fn decode(file: &[u8], options: Options) -> Result<Option<(Pixels, Orientati
     }
     if options.class_numbers {
         let pixels = classes::read_classes(&mut reader, size, options.mode)?;
-        return Ok(pixels.map(|pixels| (pixels, Orientation::default())));
+        return Ok(pixels.map(|pixels| (Body::Decoded(pixels), Orientation::default())));
     }
     let layout = match reader.output_color_type() {
         (ColorType::Grayscale, BitDepth::Eight) => Layout::Gray,
@@ -86,9 +92,18 @@ pub fn decode(file: &[u8], options: Options) -> Result<Option<(Pixels, Orientati
         (ColorType::Rgba, BitDepth::Sixteen) => Layout::Rgba16,
         _ => return Ok(None),
     };
+    let info = reader.info();
+    if !info.interlaced
+        && info.bit_depth == BitDepth::Eight
+        && info.color_type == reader.output_color_type().0
+        && let Some(stream) = rows::checked_stream(file)
+        && let Some(rows) = FilteredRows::inflate(&stream, size, layout)?
+    {
+        return Ok(Some((Body::Filtered(rows), Orientation::default())));
+    }
     let mut pixels = Pixels::new(size.whole(), layout)?;
     let whole = read_frame(&mut reader, &mut pixels.data)?;
-    Ok(whole.then(|| (pixels, Orientation::default())))
+    Ok(whole.then(|| (Body::Decoded(pixels), Orientation::default())))
 }
 
 /// Whether the file was whole.

@@ -11,6 +11,7 @@ use png::{ColorType, Decoder};
 use super::super::pixels::{Layout, Pixels};
 use super::classes::read_packed;
 use super::read_frame;
+use super::rows::{FilteredRows, MAX_COMPRESSION};
 use crate::error::Result;
 use crate::image::scratch::Scratch;
 use crate::image::{Mode, Size};
@@ -20,8 +21,6 @@ const START_BYTES: usize = 33;
 /// The frames of the zlib stream, of its chunk and of the end chunk.
 const FRAME_BYTES: usize = 6 + 12 + 12;
 const BLOCK_HEADER_BYTES: usize = 5;
-/// Deflate's best ratio.
-const MAX_COMPRESSION: usize = 1032;
 /// Text goes into the `info` in which Pillow also keeps these settings of its decoder.
 const LOADING_KEYS: [&[u8]; 3] = [b"bbox", b"interlace", b"transparency"];
 
@@ -42,6 +41,13 @@ pub fn decode_in_own_mode(file: &[u8]) -> Result<Option<(Pixels, Mode, bool)>> {
         (ColorType::Rgba, 16) => (Layout::Rgba16, Mode::Rgba),
         _ => return Ok(None),
     };
+    let (size, indexed) = (Size { width, height }, color == ColorType::Indexed);
+    if bits == 8
+        && !header.interlaced
+        && let Some(rows) = FilteredRows::inflate(&stream, size, layout)?
+    {
+        return Ok(Some((rows.read(size.whole())?, mode, indexed)));
+    }
     let stride = header.raw_row_length() - 1;
     // A damaged size must not make us clear gigabytes.
     if stride.saturating_mul(height) / MAX_COMPRESSION > file.len() {
@@ -58,8 +64,7 @@ pub fn decode_in_own_mode(file: &[u8]) -> Result<Option<(Pixels, Mode, bool)>> {
         return Ok(None);
     };
 
-    let mut pixels = Pixels::new(Size { width, height }.whole(), layout)?;
-    let indexed = color == ColorType::Indexed;
+    let mut pixels = Pixels::new(size.whole(), layout)?;
     if bits >= 8 {
         let whole = read_frame(&mut reader, &mut pixels.data)?;
         return Ok(whole.then_some((pixels, mode, indexed)));

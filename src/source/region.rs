@@ -20,7 +20,7 @@ const PREFETCH_STEP: usize = 128;
 pub struct Region<'a> {
     table: &'a Table,
     rows: Span,
-    row_shape: &'a [usize],
+    shape: &'a [usize],
     parts: Vec<Part<'a>>,
 }
 
@@ -53,7 +53,7 @@ impl<'a> Region<'a> {
         Ok(Self {
             table,
             rows,
-            row_shape: &shape[1..],
+            shape,
             parts: parts.ok_or_else(|| Error::Value("bits cannot be cut into patches".into()))?,
         })
     }
@@ -76,7 +76,7 @@ impl<'a> Region<'a> {
         };
         let copy = || {
             (self.table.conversion())
-                .apply(out, self.row_shape, buffers, load)
+                .apply(out, self.shape, buffers, load)
                 .map_err(|error| self.table.locate_error(error, self.rows))
         };
         // SAFETY: `copy` only borrows its parts and buffers.

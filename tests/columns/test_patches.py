@@ -62,6 +62,20 @@ def test_patches_cross_shards_and_are_converted(tmp_path):
     assert_loads(patches.normalize([1, 2], [2, 4]), normalized)
 
 
+@pytest.mark.parametrize("is_stack", [False, True])
+@pytest.mark.parametrize("shape", [(7, 1, 1, 1), (3, 1), (7, 1, 3, 2)])
+def test_normalize_broadcasts_against_a_patch(shape, is_stack, tmp_path):
+    for number, row in enumerate(VOLUME):
+        np.save(tmp_path / f"{number}.npy", row)
+    volume = stoker.open_array(tmp_path / "*.npy", stack=True) if is_stack else VOLUME
+    mean = np.arange(np.prod(shape), dtype="f4").reshape(shape)
+    patches = stoker.Patches(volume, (7, 4, 3)).normalize(mean, mean + 1).astype("f8")
+    expected = cut(VOLUME, (7, 4, 3), (7, 4, 3))[1]
+    assert_loads(patches, [((each - mean) / (mean + 1)).astype("f8") for each in expected])
+    with pytest.raises(ValueError, match=r"against a row of shape \(7, 4, 3, 2\)"):
+        patches.normalize(np.ones((11, 1)), 1)
+
+
 def test_a_list_gives_the_patches_of_each_array_with_their_labels(tmp_path):
     scans = [VOLUME, VOLUME[:4, :5] + 1, VOLUME[:, 3:] + 2]
     np.save(tmp_path / "scan.npy", scans[1])

@@ -80,7 +80,8 @@ class Column:
         float64 and integers of over 16 bits are computed in float64, and all else in float32.
 
         Args:
-            mean: A number, or an array that NumPy can broadcast against one row or picture.
+            mean: A number, or an array that NumPy can broadcast against one row, patch or
+                picture.
             std: The same, without zeros.
 
         Raises:

@@ -18,6 +18,7 @@ from stoker.columns.array import Array
 from stoker.columns.array_files import ArraySource, as_array_column
 from stoker.columns.base import Column, NativeField, array_field
 from stoker.columns.context import ReadContext
+from stoker.columns.conversion import add_normalization
 from stoker.columns.parts import BitsPart
 from stoker.samplers.chunk_layout import ChunkLayout
 
@@ -93,7 +94,14 @@ class Patches(Column):
         return self._over(array.astype(dtype) for array in self._arrays)
 
     def normalize(self, mean: ArrayLike, std: ArrayLike) -> Self:
-        return self._over(array.normalize(mean, std) for array in self._arrays)
+        # The constants are broadcast against a whole patch, and not against the arrays' rows.
+        shape = (*self._size, *self._arrays[0].shape[len(self._size) :])
+
+        def normalized(array: Array) -> Array:
+            casts = add_normalization(array._casts, array.dtype, mean, std, shape)
+            return Array(array._parts, array._stored, casts)
+
+        return self._over(map(normalized, self._arrays))
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -103,10 +111,11 @@ class Patches(Column):
         return self._column(self._arrays[number], ReadContext()).sample(patch, self.dtype, 0)
 
     def __repr__(self) -> str:
-        return f"<{len(self)} patches of size {self._size} over {self._arrays[0]!r}{self._more}>"
+        over = f"{self._arrays[0]!r}{self._and_others}"
+        return f"<{len(self)} patches of size {self._size} over {over}>"
 
     @property
-    def _more(self) -> str:
+    def _and_others(self) -> str:
         return f" and {len(self._arrays) - 1} more" if len(self._arrays) > 1 else ""
 
     def _over(self, arrays: Iterable[Array]) -> Self:
@@ -142,7 +151,7 @@ class Patches(Column):
     def _native_field(self, context: ReadContext) -> NativeField:
         columns, first = [self._column(array, context) for array in self._arrays], self._arrays[0]
         column = _core.Column.concat(columns) if len(columns) > 1 else columns[0]
-        label = f"patches in {first._place}{self._more}"
+        label = f"patches in {first._place}{self._and_others}"
         return array_field(column, self.dtype, first.ndim, label, context.tensors)
 
 

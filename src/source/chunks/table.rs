@@ -97,7 +97,7 @@ impl ChunkedTable {
                 self.add_pieces(view, rows, &self.cells[view], to, row_bytes, &mut pieces);
             }
         }
-        self.convert(pieces, spans, slots, &self.row_shape)
+        self.convert(pieces, spans, slots, row_bytes, &self.row_shape)
     }
 
     /// Fills each slot with the converted box of `shape` at its corner. Both have all axes.
@@ -122,7 +122,7 @@ impl ChunkedTable {
         for (view, rows, cells, to) in &parts {
             self.add_pieces(*view, *rows, cells, *to, row_bytes, &mut pieces);
         }
-        self.convert(pieces, &spans, slots, &shape[1..])
+        self.convert(pieces, &spans, slots, row_bytes, shape)
     }
 
     #[inline]
@@ -148,14 +148,16 @@ impl ChunkedTable {
         }
     }
 
+    /// Normalization is broadcast against `shape`: that of a row, or of a whole box.
     fn convert(
         &self,
         pieces: Vec<Piece<'_>>,
         spans: &[Span],
         slots: &mut [&mut [u8]],
-        row_shape: &[usize],
+        row_bytes: usize,
+        shape: &[usize],
     ) -> Result<()> {
-        let (conversion, row_bytes) = (&self.conversion, self.stored_bytes(row_shape));
+        let conversion = &self.conversion;
         if conversion.is_identity() {
             return self.copy(pieces, slots, row_bytes);
         }
@@ -167,7 +169,7 @@ impl ChunkedTable {
         self.copy(pieces, &mut stored, row_bytes)?;
         for ((span, stored), out) in spans.iter().zip(stored).zip(slots) {
             let load = |items: &mut [u8]| items.copy_from_slice(stored);
-            (conversion.apply(out, row_shape, buffers, load))
+            (conversion.apply(out, shape, buffers, load))
                 .map_err(|error| span.locate_error(error, || self.file_of(span.start)))?;
         }
         Ok(())

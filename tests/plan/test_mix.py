@@ -180,6 +180,8 @@ def test_mistakes():
             stoker.Mix(*arguments)
     with pytest.raises(TypeError, match="dataset 0, a ChainDataset"):
         stoker.Mix([stoker.ChainDataset([])], [1])
+    with pytest.raises(TypeError, match=r"not a path such as 'web\.npy'"):
+        stoker.Mix(["web.npy", "code.npy"], [1, 1])
     mix = stoker.Mix(numbered(3), [1])
     with pytest.raises(IndexError, match="index -4 is out of range"):
         mix[-4]

@@ -3,6 +3,7 @@
 import math
 import numbers
 import operator
+import os
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from typing import Any, SupportsIndex, TypeVar
@@ -32,7 +33,7 @@ class Mix(Dataset[T_co]):
         seed: The seed of the shuffles. It must be the same on all ranks.
 
     Raises:
-        TypeError: A dataset is iterable, or has no length.
+        TypeError: A dataset is a path, is iterable, or has no length.
         ValueError: The weights are not one finite number for each dataset, one is negative, all
             are 0, or an empty dataset has a positive one.
 
@@ -52,6 +53,11 @@ class Mix(Dataset[T_co]):
             raise TypeError("Mix takes a list of datasets and a list of weights, not a mapping")
         self.datasets: list[Any] = list(datasets)
         for number, dataset in enumerate(self.datasets):
+            if isinstance(dataset, str | os.PathLike):
+                raise TypeError(
+                    f"Mix takes datasets, and not a path such as {dataset!r:.200}. Open it first, "
+                    "as with open_array"
+                )
             if is_iterable(dataset) or not hasattr(dataset, "__len__"):
                 raise TypeError(
                     f"Mix needs map-style datasets with a length, unlike dataset {number}, "

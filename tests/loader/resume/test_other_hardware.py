@@ -93,6 +93,15 @@ def test_a_changed_epoch_resumes_exactly_and_the_next_is_whole(kind):
     assert run(again, None) == run(fresh, None)
 
 
+@pytest.mark.parametrize("kind", SAMPLERS)
+def test_any_ranks_state_tells_that_uneven_shares_have_ended(kind):
+    loaders = [build(kind, 15, 4, 2, rank, even=False) for rank in range(4)]
+    assert sorted(flat(run(loaders, None, 2))) == list(range(15))
+    for loader in loaders:
+        others = [build(kind, 15, 3, 4, rank, even=False) for rank in range(3)]
+        assert not flat(run(others, through_json(loader)))
+
+
 def test_a_huge_shuffle_is_shared_anew_without_being_listed():
     def build(ranks, rank):
         sampler = stoker.torch.LazyShuffleSampler(10**15, num_replicas=ranks, rank=rank)

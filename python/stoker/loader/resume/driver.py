@@ -319,7 +319,10 @@ def _seek(tracker: EpochTracker, state: State, saved: SavedEpoch) -> TrackedTask
         opened.position = position.samples
     elif sampling.is_distributed:
         tracker.seen_before = saved["seen"] - position.samples * sampling.sampler.num_replicas
-        opened = sampling.rest_after_seen(saved["seen"], position.samples)
+        # After a short batch, the ranks whose shares are one sample longer have finished too.
+        is_over = position.is_last and not getattr(sampling.sampler, "even", True)
+        seen = len(sampling.sampler.dataset) if is_over else saved["seen"]
+        opened = sampling.rest_after_seen(seen, position.samples)
     else:
         history = states.read_stages(state, saved, sampling)
         tracker.earlier_stages = history[:-1]

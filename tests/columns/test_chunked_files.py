@@ -129,6 +129,7 @@ TOKENS = np.arange(3000, dtype=np.int32)
 ARRANGEMENTS = {
     "rows": lambda tokens: tokens,
     "a slice": lambda tokens: tokens[2990:7:-3],
+    "a subset": lambda tokens: stoker.Subset(tokens, range(30, 2950)),
     "windows": lambda tokens: stoker.Windows(tokens, 10),
     "groups": lambda tokens: stoker.Windows(tokens, 10, 10, [0, 500, 500, 3000])[:, ::2],
     "patches": lambda tokens: stoker.Patches(tokens, 25),
@@ -220,6 +221,28 @@ def test_an_open_file_may_be_closed_unless_it_cannot_be_reopened(tmp_path):
             array[49]
 
 
+def test_the_path_of_a_file_that_is_being_written_is_refused(tmp_path):
+    with h5py.File(write_hdf5(path := tmp_path / "a"), "a") as file:
+        with pytest.raises(ValueError, match="has it open for writing"):
+            stoker.open_array(path)
+        file["y"] = DATA
+    assert_same(everything(stoker.open_array(path, key="y")), DATA)
+
+
+def test_a_zarr_store_that_is_out_of_reach_gives_no_fill_values(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    relative = stoker.open_array(zarr.open(write_zarr("z", zarr_format=2), mode="r")["group/x"])
+    monkeypatch.chdir(tmp_path.parent)
+    assert_same(everything(relative), DATA)
+    (tmp_path / "z").rename(tmp_path / "a::b")
+    array = stoker.open_array(tmp_path / "a::b")
+    assert_same(array[0], DATA[0])
+    (tmp_path / "a::b").rename(tmp_path / "moved")
+    for use in (lambda: array[49], lambda: pickle.loads(pickle.dumps(array))):
+        with pytest.raises(FileNotFoundError, match="a::b/group/x: the zarr array is no longer"):
+            use()
+
+
 def test_dropping_an_array_frees_its_chunks_and_its_file(tmp_path):
     array = stoker.open_array(write_hdf5(tmp_path / "a"), cache="1MB")
     everything(array)
@@ -245,6 +268,7 @@ def test_bad_sources_are_named(tmp_path):
         file["x"], file["text"], file["one"] = DATA, ["a", "bc"], 1
     (tmp_path / "cut").write_bytes(path.read_bytes()[:900])
     np.save(tmp_path / "b.npy", DATA)
+    h5py.File(tmp_path / "empty", "w").close()
     store = write_zarr(tmp_path / "z")
     for source, options, error, message in [
         (path, {}, ValueError, r"a\.h5: it holds the arrays \['one', 'text', 'x'\]"),
@@ -255,6 +279,7 @@ def test_bad_sources_are_named(tmp_path):
         (path, {"key": "x", "cache": "lots"}, ValueError, "cache must be"),
         ([path, tmp_path / "b.npy"], {"key": "x"}, ValueError, r"b\.npy: it cannot be a shard"),
         (tmp_path / "cut", {}, ValueError, "cut: it is damaged"),
+        (tmp_path / "empty", {}, ValueError, "empty: it holds no array"),
         (store, {"key": "group"}, KeyError, r"only \['group/x'\]"),
         (store / "group/x", {"key": "x"}, ValueError, "one already"),
         ([path], {"stack": True}, ValueError, r"a\.h5: the \.npy header"),

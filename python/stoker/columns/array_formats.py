@@ -104,6 +104,8 @@ def _checked_shape(shape: Sequence[int]) -> tuple[int, ...]:
 def choose_array(key: str | None, names: Collection[str]) -> str:
     if key is None and len(names) == 1:
         return next(iter(names))
+    if key is None and not names:
+        raise ValueError("it holds no array")
     if key is None:
         raise ValueError(f"it holds the arrays {sorted(names)!r:.1000}: choose one with key=")
     if key not in names:

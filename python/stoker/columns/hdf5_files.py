@@ -48,6 +48,11 @@ class Hdf5Array:
                     source = stack.enter_context(_open_file(source))
                 except OSError as error:
                     raise ValueError(f"it is damaged or cut short ({error})") from error
+                # HDF5 shares a process's handles on a file, and with them their mode.
+                if source.mode != "r":
+                    raise ValueError(
+                        "this process has it open for writing. Close it, or pass the open dataset"
+                    )
             elif not source:
                 raise ValueError("its file is closed")
             dataset = _find(source, key)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +29,8 @@ class ZarrArray:
 
     def __init__(self, source: "str | zarr.Array[Any] | zarr.Group", key: str | None) -> None:
         library = _zarr()
-        found: Any = library.open(source, mode="r") if isinstance(source, str) else source
+        # zarr would take a text with "::" in it for a URL.
+        found: Any = library.open(Path(source), mode="r") if isinstance(source, str) else source
         if not isinstance(found, library.Array):
             found = _find(found, key)
         elif key is not None:
@@ -38,6 +40,11 @@ class ZarrArray:
         self.dtype = np.dtype(found.dtype)
         if self.dtype.hasobject:
             raise ValueError("its items differ in length. TensorDataset reads those row by row")
+        self._is_local = type(found.store) is library.storage.LocalStore
+        if self._is_local and not found.store.root.is_absolute():
+            # After a change of the working directory, every chunk would be missing.
+            root, version = found.store.root.absolute(), found.metadata.zarr_format
+            found = library.open_array(root, path=found.path, mode="r", zarr_format=version)
         self._array, self._grid = found, Grid.regular(found.shape, self.dtype, found.chunks)
         self.place = str(found.store_path).removeprefix("file://")
 
@@ -50,18 +57,23 @@ class ZarrArray:
     def decode(self, number: int) -> Sequence[AnyArray]:
         box = self._grid.box(number)
         try:
-            return [np.asarray(self._array[box], self.dtype)]
+            items = np.asarray(self._array[box], self.dtype)
         except MemoryError:
             raise
         # Each codec and store has exceptions of its own.
         except Exception as error:
             raise undecodable(self.place, f"the chunk at row {box[0].start}", error) from error
+        self._check_present()
+        return [items]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         _zarr()
         vars(self).update(state)
+        self._check_present()
+
+    def _check_present(self) -> None:
         # zarr reads a chunk that is missing as the fill value, and so it would a missing store.
-        if isinstance(self._array.store, _zarr().storage.LocalStore) and not is_zarr(self.place):
+        if self._is_local and not is_zarr(self.place):
             raise FileNotFoundError(f"{self.place}: the zarr array is no longer there")
 
 

@@ -34,9 +34,18 @@ class ChunkLayout(NamedTuple):
 
 def layout_of(source: object) -> ChunkLayout | None:
     # Looked up on the type, since a wrapper's `__getattr__` would answer for other samples.
-    method = getattr(type(source), "_chunk_layout", None)
-    layout: ChunkLayout | None = method and method(source)
+    method = getattr(type(source), "_chunk_layout", _layout_of_subset)
+    layout: ChunkLayout | None = method(source)
     return layout if layout is not None and len(layout.edges) > 1 else None
+
+
+def _layout_of_subset(source: object) -> ChunkLayout | None:
+    """That of a `Subset` over a range. It reads the attributes, and so serves torch's class too."""
+    attributes = getattr(source, "__dict__", {})
+    indices = attributes.get("indices")
+    if not isinstance(indices, range) or (layout := layout_of(attributes.get("dataset"))) is None:
+        return None
+    return layout.of_runs(places_in(indices, layout.edges), len(indices), 1)
 
 
 def joint_layout(columns: Iterable[object]) -> ChunkLayout | None:

@@ -74,14 +74,18 @@ def weighted(sampler: Any) -> Blocks:
         yield drawn[start : start + BLOCK]
 
 
-def distributed_order(length: int, shuffle: bool, seed: int) -> Blocks:
-    """An epoch of all ranks together, repeated for ever, which is how it is padded."""
+def distributed_share(sampler: Any, start: int, stop: int) -> Blocks:
+    """One rank's part of the order of all ranks, from `start` on. Padding repeats that order."""
+    length, ranks = len(sampler.dataset), sampler.num_replicas
+    if not sampler.shuffle:
+        return (positions % length for positions in counting(start, stop if length else 0, ranks))
+    return every_nth(_repeated_shuffle(length, sampler.seed + sampler.epoch), start, stop, ranks)
+
+
+def _repeated_shuffle(length: int, seed: int) -> Blocks:
     while length:
-        if shuffle:
-            permutation = _core.Twister(seed % 2**64).permutation(length)
-            yield from (permutation.take(BLOCK) for _ in range(0, length, BLOCK))
-        else:
-            yield from counting(0, length)
+        permutation = _core.Twister(seed % 2**64).permutation(length)
+        yield from (permutation.take(BLOCK) for _ in range(0, length, BLOCK))
 
 
 def every_nth(blocks: Blocks, start: int, stop: int, step: int) -> Blocks:
@@ -102,8 +106,7 @@ def distributed(sampler: Any) -> Blocks:
             f"the dataset has {length} samples, but had about {total} when its DistributedSampler "
             "was made: make a new sampler"
         )
-    order = distributed_order(length, sampler.shuffle, sampler.seed + sampler.epoch)
-    return every_nth(order, sampler.rank, sampler.total_size, sampler.num_replicas)
+    return distributed_share(sampler, sampler.rank, total)
 
 
 class Batching(Protocol):

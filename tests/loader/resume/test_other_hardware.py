@@ -112,6 +112,15 @@ def test_a_huge_shuffle_is_shared_anew_without_being_listed():
     assert run([build(7, 0)], through_json(first), 1) == [[expected]]
 
 
+def test_a_huge_epoch_in_order_goes_on_without_counting_up_to_its_position():
+    def build(ranks):
+        sampler = stoker.DistributedSampler(range(10**15), ranks, 0, shuffle=False)
+        return StatefulDataLoader(range(10**15), 2, sampler=sampler)
+
+    assert run([first := build(10**14)], None, 1) == [[[0, 10**14]]]
+    assert run([build(3)], through_json(first), 1) == [[[2 * 10**14, 2 * 10**14 + 3]]]
+
+
 def test_blocks_stay_together():
     def build(ranks, rank):
         sampler = stoker.BlockShuffleSampler(4000, 50, 2, num_replicas=ranks, rank=rank)

@@ -232,8 +232,7 @@ class Sampling:
             left -= left % ranks
         elif getattr(sampler, "even", True):
             left += -left % ranks
-        order = orders.distributed_order(length, sampler.shuffle, sampler.seed + sampler.epoch)
-        return orders.every_nth(order, seen + sampler.rank, seen + left, ranks)
+        return orders.distributed_share(sampler, seen + sampler.rank, seen + left)
 
     def _generator_of(self, sampler: object) -> "AnyGenerator | None":
         """None for the global one, and the loader's if the sampler depends on none."""

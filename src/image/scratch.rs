@@ -10,12 +10,13 @@ use crate::error::{Error, Result};
 
 /// What a thread may keep. Larger needs are served, and then given back to the system.
 const KEPT_BYTES: usize = 24 << 20;
+const CACHE_LINE: usize = 64;
 
 thread_local! {
     static SPARE: RefCell<Vec<Vec<u64>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// A slice that starts out with stale contents.
+/// A slice that starts on a cache line, with stale contents.
 #[derive(Default)]
 pub struct Scratch<T = u8> {
     words: Vec<u64>,
@@ -26,7 +27,7 @@ pub struct Scratch<T = u8> {
 impl<T: Pod> Scratch<T> {
     pub fn new(len: usize) -> Result<Self> {
         let bytes = len.saturating_mul(size_of::<T>());
-        let needed = bytes.div_ceil(8);
+        let needed = bytes.div_ceil(8) + CACHE_LINE / 8;
         let mut words = SPARE.with_borrow_mut(|spare| {
             // The smallest that is large enough, or else the largest, which then grows.
             let best = (0..spare.len())
@@ -38,9 +39,10 @@ impl<T: Pod> Scratch<T> {
             (words.try_reserve_exact(needed)).map_err(|_| Error::Memory(bytes))?;
             words.resize(needed, 0);
         }
+        let start = words.as_ptr().addr().wrapping_neg() % CACHE_LINE;
         Ok(Self {
             words,
-            bytes: 0..bytes,
+            bytes: start..start + bytes,
             item: PhantomData,
         })
     }
@@ -52,7 +54,7 @@ impl Scratch {
     pub fn misaligned(len: usize) -> Result<Self> {
         const OFFSET: usize = 4;
         let mut scratch = Self::new(len.saturating_add(OFFSET))?;
-        scratch.bytes.start = OFFSET;
+        scratch.bytes.start += OFFSET;
         Ok(scratch)
     }
 }

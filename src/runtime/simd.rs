@@ -7,6 +7,8 @@
 thread_local! {
     /// Lets a test run the portable code on any processor.
     pub static PORTABLE: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+    /// The same for the AVX2 code.
+    pub static WITHOUT_AVX512: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -22,6 +24,26 @@ pub fn has_avx2() -> bool {
         return false;
     }
     *FOUND
+}
+
+/// AVX-512 with its byte permutations, as from Ice Lake and Zen 4 on. Earlier processors lower
+/// their clock for such vectors.
+#[cfg(target_arch = "x86_64")]
+#[inline]
+pub fn has_avx512() -> bool {
+    static FOUND: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+        is_x86_feature_detected!("avx512bw")
+            && is_x86_feature_detected!("avx512vl")
+            && is_x86_feature_detected!("avx512vbmi")
+            && is_x86_feature_detected!("avx512vbmi2")
+            && is_x86_feature_detected!("avx512vnni")
+            && is_x86_feature_detected!("bmi2")
+    });
+    #[cfg(test)]
+    if WITHOUT_AVX512.get() {
+        return false;
+    }
+    *FOUND && has_avx2()
 }
 
 /// Runs `kernel`, an `#[inline(always)]` closure, compiled for AVX2 if the processor has it.

@@ -19,7 +19,17 @@ EXAMPLES = """\
 """
 
 _PACKAGES = ("numpy", "pillow", "torch", "torchvision")
-_VECTOR_FEATURES = ("SSE2", "SSE42", "AVX2", "FMA3", "F16C", "AVX512F", "NEON", "SVE")
+_VECTOR_FEATURES = (
+    "SSE2",
+    "SSE42",
+    "AVX2",
+    "FMA3",
+    "F16C",
+    "AVX512F",
+    "AVX512VBMI2",
+    "NEON",
+    "SVE",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

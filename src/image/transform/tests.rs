@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::simd::PORTABLE;
+use super::simd::{PORTABLE, WITHOUT_AVX512};
 use super::value::ToValue;
 use super::*;
 use crate::error::Result;
@@ -156,10 +156,12 @@ fn for_cases(check: impl Fn(&Pipeline, View, u64)) {
 
 fn assert_portable_agrees(pipeline: &Pipeline, mut view: View, seed: u64) {
     let vector = run(pipeline, &mut view, seed, 0);
-    PORTABLE.set(true);
-    let portable = run(pipeline, &mut view, seed, 0xff);
-    PORTABLE.set(false);
-    assert!(vector == portable, "{pipeline:?} on {:?}", view.size);
+    for narrower in [&PORTABLE, &WITHOUT_AVX512] {
+        narrower.set(true);
+        let other = run(pipeline, &mut view, seed, 0xff);
+        narrower.set(false);
+        assert!(vector == other, "{pipeline:?} on {:?}", view.size);
+    }
 }
 
 #[test]

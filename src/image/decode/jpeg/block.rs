@@ -13,7 +13,7 @@ pub type Block = [i16; 64];
 const LAST: usize = 63;
 
 /// From zigzag order to rows. Damaged data can step past the end, which libjpeg takes for the end.
-const NATURAL_ORDER: [u8; 320] = {
+pub const NATURAL_ORDER: [u8; 320] = {
     let mut order = [LAST as u8; 320];
     let (mut k, mut x, mut y) = (0, 0, 0);
     while k < LAST {

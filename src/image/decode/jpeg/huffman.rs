@@ -43,6 +43,27 @@ impl Code {
     }
 }
 
+/// The codes of a table in order of length. `None` if they do not fit their lengths.
+pub fn codes(definition: Definition<'_>) -> Option<Vec<Code>> {
+    let (counts, mut symbols) = definition.split_at(16);
+    let mut codes = Vec::with_capacity(symbols.len());
+    let mut first = 0;
+    for (length, &count) in (1..=16).zip(counts) {
+        let end = first + usize::from(count);
+        if end > 1 << length {
+            return None;
+        }
+        let these = symbols.split_off(..usize::from(count))?;
+        codes.extend((first..).zip(these).map(|(value, &symbol)| Code {
+            value,
+            length,
+            symbol,
+        }));
+        first = 2 * end;
+    }
+    Some(codes)
+}
+
 /// What some leading bits mean: perhaps a first coefficient whose value is among them, and a last
 /// one whose code is. A lone coefficient counts as the last, after a first that writes a zero.
 /// Packed by hand, so that a look-up is one load.
@@ -159,22 +180,13 @@ impl<const ENTRIES: usize> Table<ENTRIES> {
 
     /// Fills the table with lone coefficients. `None` if the codes do not fit their lengths.
     fn assign_codes(&mut self, definition: Definition<'_>) -> Option<Vec<Code>> {
-        let mut codes = Vec::with_capacity(definition.len());
+        let codes = codes(definition)?;
         self.definition.clear();
         self.entries.fill(Entry::LONG);
         let (mut code, mut place) = (0, 16);
         for (length, &count) in (1..=16).zip(definition) {
             let count = usize::from(count);
-            if code + count > 1 << length {
-                return None;
-            }
             self.offsets[length as usize - 1] = usize::wrapping_sub(place, code);
-            let symbols = (code..).zip(&definition[place..][..count]);
-            codes.extend(symbols.map(|(value, &symbol)| Code {
-                value,
-                length,
-                symbol,
-            }));
             self.limits[length as usize - 1] = ((code + count) << (16 - length)) as u32;
             (code, place) = (2 * (code + count), place + count);
         }

@@ -10,7 +10,7 @@
 
 #include <jerror.h>
 
-/* The starts of jpeg_entropy_decoder and jpeg_d_coef_controller, whose header is not installed. */
+/* The starts of three structs of jpegint.h, which is not installed. */
 struct entropy_decoder {
   void (*start_pass)(j_decompress_ptr);
   boolean (*decode_mcu)(j_decompress_ptr, JBLOCKROW *);
@@ -20,6 +20,10 @@ struct coefficient_controller {
   int (*consume_data)(j_decompress_ptr);
   void (*start_output_pass)(j_decompress_ptr);
   int (*decompress_data)(j_decompress_ptr, JSAMPIMAGE);
+};
+struct color_deconverter {
+  void (*start_pass)(j_decompress_ptr);
+  void (*color_convert)(j_decompress_ptr, JSAMPIMAGE, JDIMENSION, JSAMPARRAY, int);
 };
 #if LIBJPEG_TURBO_VERSION_NUMBER / 1000000 != 3
 #error "the structs above mirror libjpeg-turbo 3"
@@ -42,6 +46,7 @@ struct job {
   int (*fill_mcu)(void *context, JBLOCKROW blocks, size_t count);
   int (*fill_row)(void *context, struct plane *planes, size_t count);
   void *context;
+  void (*to_rgb)(const uint8_t *y, const uint8_t *cb, const uint8_t *cr, uint8_t *out, size_t width);
 };
 
 struct decoder {
@@ -88,6 +93,13 @@ static int decompress_data(j_decompress_ptr info, JSAMPIMAGE samples) {
   return JPEG_ROW_COMPLETED;
 }
 
+static void color_convert(j_decompress_ptr info, JSAMPIMAGE planes, JDIMENSION row, JSAMPARRAY out,
+                          int count) {
+  const struct job *job = ((struct decoder *)info)->job;
+  for (int at = 0; at < count; at++, row++)
+    job->to_rgb(planes[0][row], planes[1][row], planes[2][row], out[at], info->output_width);
+}
+
 /* An unfinished progression is smoothed across blocks, in a way that depends on the crop. */
 static int is_smoothed(j_decompress_ptr info) {
   if (info->progressive_mode)
@@ -115,6 +127,9 @@ static int read_region(j_decompress_ptr info, const struct job *job) {
       (size_t)info->output_components != job->channels || job->y + job->height > info->output_height)
     return 0;
   jpeg_skip_scanlines(info, (JDIMENSION)job->y);
+  if (job->to_rgb && info->cconvert && info->jpeg_color_space == JCS_YCbCr &&
+      info->out_color_space == JCS_RGB)
+    ((struct color_deconverter *)info->cconvert)->color_convert = color_convert;
 
   for (size_t done = 0; done < job->height;) {
     JSAMPROW rows[ROWS_AT_ONCE];

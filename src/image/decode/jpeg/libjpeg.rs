@@ -48,24 +48,25 @@ pub struct Plane {
 
 #[cfg(target_arch = "x86_64")]
 impl Plane {
-    /// Writes as much of two blocks as lies inside the plane.
+    /// Writes as much of some blocks as lies inside the plane. `samples` has their eight rows.
     #[inline]
-    pub fn write(&mut self, left: usize, top: usize, samples: &[[u8; 16]; 8]) {
+    pub fn write(&mut self, left: usize, top: usize, samples: &[u8]) {
         assert!(top + 8 <= 8 * self.blocks_down);
-        let copy = |length: usize| {
-            for (y, samples) in samples.iter().enumerate() {
-                // SAFETY: the row exists, as asserted, and has room for `length`, as matched below.
+        let (width, room) = (samples.len() / 8, self.width.saturating_sub(left));
+        let copy = |x: usize, length: usize| {
+            for (y, samples) in samples.chunks_exact(width).enumerate() {
+                // SAFETY: the row exists, as asserted, and has room up to `x + length`.
                 unsafe {
                     (*self.rows.add(top + y))
-                        .add(left)
-                        .copy_from_nonoverlapping(samples.as_ptr(), length);
+                        .add(left + x)
+                        .copy_from_nonoverlapping(samples[x..][..length].as_ptr(), length);
                 }
             }
         };
-        match self.width.saturating_sub(left) {
-            16.. => copy(16),
-            8.. => copy(8),
-            _ => {}
+        if room >= width {
+            copy(0, width);
+        } else {
+            (0..room / 8).for_each(|block| copy(8 * block, 8));
         }
     }
 }
@@ -85,6 +86,7 @@ struct Job {
     fill_mcu: Option<Fill<Block>>,
     fill_row: Option<Fill<Plane>>,
     context: *mut c_void,
+    to_rgb: Option<unsafe extern "C" fn(*const u8, *const u8, *const u8, *mut u8, usize)>,
 }
 
 unsafe extern "C" {
@@ -122,7 +124,12 @@ pub fn decode(
         fill_mcu: None,
         fill_row: None,
         context: std::ptr::null_mut(),
+        to_rgb: None,
     };
+    #[cfg(target_arch = "x86_64")]
+    if crate::runtime::simd::has_avx512() {
+        job.to_rgb = Some(to_rgb);
+    }
     #[cfg(target_arch = "x86_64")]
     let mut row_context: RowContext<'_, '_>;
     match feed {
@@ -173,6 +180,23 @@ unsafe extern "C" fn fill_row(context: *mut c_void, planes: *mut Plane, count: u
         let (scan, coefficients) = &mut *context.cast::<RowContext<'_, '_>>();
         samples::fill_row(scan, coefficients, from_raw_parts_mut(planes, count))
     })
+}
+
+/// # Safety
+/// Each row has `width` pixels, and the processor has AVX-512.
+#[cfg(target_arch = "x86_64")]
+unsafe extern "C" fn to_rgb(
+    y: *const u8,
+    cb: *const u8,
+    cr: *const u8,
+    out: *mut u8,
+    width: usize,
+) {
+    // SAFETY: as the caller promises.
+    unsafe {
+        let planes = [y, cb, cr].map(|row| std::slice::from_raw_parts(row, width));
+        super::color::to_rgb(planes, from_raw_parts_mut(out, 3 * width));
+    }
 }
 
 /// A panic that reached C would end the process.

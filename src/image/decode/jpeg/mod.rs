@@ -5,6 +5,8 @@
 //! it reads by itself.
 
 mod block;
+#[cfg(target_arch = "x86_64")]
+mod color;
 mod header;
 mod huffman;
 #[cfg(target_arch = "x86_64")]
@@ -12,9 +14,12 @@ mod idct;
 mod index;
 mod libjpeg;
 #[cfg(target_arch = "x86_64")]
+mod parallel;
+#[cfg(target_arch = "x86_64")]
 mod samples;
 mod scan;
 mod segments;
+mod serial;
 mod skip;
 mod soundness;
 #[cfg(test)]
@@ -34,8 +39,9 @@ use crate::image::scratch::Scratch;
 use crate::image::{Mode, Orientation, Rect, Size};
 use header::Header;
 use libjpeg::Feed;
-use scan::{Scan, Tables};
+use scan::Scan;
 use segments::{END_OF_IMAGE, START_OF_SCAN, Segments};
+use serial::Tables;
 
 /// Each scan costs a pass over the picture, however few its bytes. Encoders write about ten.
 const MAX_SCANS: usize = 500;

@@ -1,98 +1,68 @@
-//! Walks a Huffman scan, decoding the MCUs of a window and passing over as few others as it can.
+//! Walks the MCUs of a window in a Huffman scan, with the reader that suits the file.
 
 // All of this must be compiled into its caller, whose CPU features are picked at run time.
 #![allow(clippy::inline_always)]
+// The parallel reader needs CPU features, which are checked when it is made.
+#![allow(unsafe_code)]
 
-use super::block::{Bits, Block};
-use super::header::{Header, MAX_COMPONENTS};
-use super::huffman::{AcTable, DcTable};
-use super::index::{Checkpoint, SeekIndex, Seeker, Shape};
-use super::unstuff::{PADDING, Stream};
+use super::block::Block;
+use super::header::Header;
+use super::index::Seeker;
+#[cfg(target_arch = "x86_64")]
+use super::parallel::ParallelReader;
+use super::serial::{SerialReader, Tables};
+use super::unstuff::Stream;
 use crate::image::{Rect, Size};
-
-/// One thread's tables. Files from one encoder share theirs, so they are kept.
-#[derive(Default)]
-pub struct Tables {
-    dc: [Option<Box<DcTable>>; 4],
-    ac: [Option<Box<AcTable>>; 4],
-}
 
 /// The standard's limit.
 pub const MAX_MCU_BLOCKS: usize = 10;
 
+/// The parallel reader passes over MCUs so fast that a seek index, which only the serial one can
+/// use, pays for a window of under one in this many of the MCUs up to its end.
+#[cfg(target_arch = "x86_64")]
+const INDEXED_SHARE: usize = 4;
+
 /// Where a block lies among those of its MCU, which come component by component and row by row.
 #[derive(Clone, Copy)]
 pub struct Place {
+    pub component: usize,
     pub row_start: usize,
     #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     pub row_length: usize,
     pub x: usize,
 }
 
-/// How one block of each MCU is coded.
-struct Coding<'a> {
-    dc: &'a DcTable,
-    ac: &'a AcTable,
-    component: usize,
-    place: Place,
+/// The blocks of an MCU. `None` if they are too many.
+pub fn places(header: &Header<'_>) -> Option<Vec<Place>> {
+    let mut places = Vec::new();
+    for (component, sampling) in header.components.iter().enumerate() {
+        let Size { width, height } = sampling.blocks;
+        for x in (0..height).flat_map(|_| 0..width) {
+            places.push(Place {
+                component,
+                row_start: places.len() - x,
+                row_length: width,
+                x,
+            });
+        }
+    }
+    (places.len() <= MAX_MCU_BLOCKS).then_some(places)
 }
 
-impl Tables {
-    fn codings(&mut self, header: &Header<'_>) -> Option<Vec<Coding<'_>>> {
-        for [dc, ac] in header.table_numbers()? {
-            let definitions = [
-                (*header.huffman[0].get(dc)?)?,
-                (*header.huffman[1].get(ac)?)?,
-            ];
-            self.dc[dc]
-                .get_or_insert_with(DcTable::empty)
-                .define(definitions[0])?;
-            self.ac[ac]
-                .get_or_insert_with(AcTable::empty)
-                .define(definitions[1])?;
-        }
-        let mut codings = Vec::new();
-        for (component, [dc, ac]) in header.table_numbers()?.enumerate() {
-            let (dc, ac) = (self.dc[dc].as_deref()?, self.ac[ac].as_deref()?);
-            let Size { width, height } = header.components[component].blocks;
-            for x in (0..height).flat_map(|_| 0..width) {
-                let place = Place {
-                    row_start: codings.len() - x,
-                    row_length: width,
-                    x,
-                };
-                codings.push(Coding {
-                    dc,
-                    ac,
-                    component,
-                    place,
-                });
-            }
-        }
-        (codings.len() <= MAX_MCU_BLOCKS).then_some(codings)
-    }
+// There is one at a time, on the stack.
+#[allow(clippy::large_enum_variant)]
+enum Reader<'a> {
+    Serial(SerialReader<'a>),
+    #[cfg(target_arch = "x86_64")]
+    Parallel(ParallelReader<'a>),
 }
 
 pub struct Scan<'a> {
-    stream: Stream<'a>,
-    codings: Vec<Coding<'a>>,
-    seeker: Option<&'a mut Seeker>,
-    mcus: usize,
+    reader: Reader<'a>,
     mcus_per_row: usize,
-    /// MCUs from one restart to the next.
-    interval: usize,
     /// The rows of the window that have not been started, in MCUs.
     window: Rect,
     left_in_row: usize,
-
-    mcu: usize,
-    bits: Bits<'a>,
-    predictors: [i16; MAX_COMPONENTS],
-    /// The MCU and the bit at which the present restart interval ends.
-    next_restart: usize,
-    end: u32,
-    /// The MCU at which the index wants its next checkpoint.
-    frontier: usize,
 }
 
 impl<'a> Scan<'a> {
@@ -101,49 +71,41 @@ impl<'a> Scan<'a> {
         header: &Header<'_>,
         stream: Stream<'a>,
         tables: &'a mut Tables,
-        mut seeker: Option<&'a mut Seeker>,
+        seeker: Option<&'a mut Seeker>,
         window: Rect,
     ) -> Option<Self> {
         let mcu = header.mcu();
         let mcus_per_row = header.width.div_ceil(mcu.width);
         let mcus = mcus_per_row * header.height.div_ceil(mcu.height);
-        let interval = match header.restart_interval {
-            0 => mcus,
-            interval => interval,
+        let window = Rect {
+            x: window.x / mcu.width,
+            y: window.y / mcu.height,
+            width: window.width.div_ceil(mcu.width),
+            height: window.height.div_ceil(mcu.height),
         };
-        if stream.bounds.len() != mcus.div_ceil(interval) + 1 {
-            return None;
-        }
-        let frontier = seeker.as_mut().and_then(|seeker| {
-            let (bytes, components) = (stream.bytes.len() - PADDING, header.components.len());
-            seeker.fit(Shape {
-                bytes,
-                mcus,
-                components,
-            });
-            seeker.index().map(SeekIndex::frontier)
-        });
-        Some(Self {
-            codings: tables.codings(header)?,
-            seeker,
-            mcus,
+        let scan = |reader| Self {
+            reader,
             mcus_per_row,
-            interval,
-            window: Rect {
-                x: window.x / mcu.width,
-                y: window.y / mcu.height,
-                width: window.width.div_ceil(mcu.width),
-                height: window.height.div_ceil(mcu.height),
-            },
+            window,
             left_in_row: 0,
-            mcu: 0,
-            bits: Bits::with_remaining(stream.bytes, stream.bounds[0])?,
-            predictors: [0; MAX_COMPONENTS],
-            next_restart: interval,
-            end: stream.bounds[1],
-            frontier: frontier.unwrap_or(usize::MAX),
-            stream,
-        })
+        };
+        #[cfg(target_arch = "x86_64")]
+        if crate::runtime::simd::has_avx512() {
+            let needed = (window.y + window.height - 1) * mcus_per_row + window.x + window.width;
+            let index_pays =
+                seeker.is_some() && INDEXED_SHARE * window.width * window.height < needed;
+            if !index_pays && let Some(reader) = ParallelReader::new(header, &stream, mcus, needed)
+            {
+                return Some(scan(Reader::Parallel(reader)));
+            }
+        }
+        let reader = SerialReader::new(header, stream, tables, seeker, mcus)?;
+        Some(scan(Reader::Serial(reader)))
+    }
+
+    #[cfg(test)]
+    pub fn is_parallel(&self) -> bool {
+        !matches!(self.reader, Reader::Serial(_))
     }
 
     /// Decodes the window's next MCU into zeroed blocks. `None` if the data is damaged.
@@ -159,7 +121,13 @@ impl<'a> Scan<'a> {
     #[inline(always)]
     pub fn start_row(&mut self) -> Option<usize> {
         self.window.height = self.window.height.checked_sub(1)?;
-        self.seek(self.window.y * self.mcus_per_row + self.window.x)?;
+        let first = self.window.y * self.mcus_per_row + self.window.x;
+        match &mut self.reader {
+            Reader::Serial(reader) => reader.seek(first)?,
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: the processor has the features.
+            Reader::Parallel(reader) => unsafe { reader.seek(first)? },
+        }
         self.window.y += 1;
         Some(self.window.width)
     }
@@ -171,93 +139,11 @@ impl<'a> Scan<'a> {
         blocks: &mut [Block],
         slot: impl Fn(Place) -> usize,
     ) -> Option<()> {
-        let mut bits = self.bits;
-        for coding in &self.codings {
-            let predictor = &mut self.predictors[coding.component % MAX_COMPONENTS];
-            bits.block::<true>(
-                coding.dc,
-                coding.ac,
-                predictor,
-                blocks.get_mut(slot(coding.place))?,
-            )?;
+        match &mut self.reader {
+            Reader::Serial(reader) => reader.decode_mcu(blocks, slot),
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: the processor has the features.
+            Reader::Parallel(reader) => unsafe { reader.decode_mcu(blocks, slot) },
         }
-        self.arrive(self.mcu + 1, bits)
-    }
-
-    #[inline(always)]
-    fn seek(&mut self, target: usize) -> Option<()> {
-        self.jump_towards(target)?;
-        let mut unused = [0; 64];
-        while self.mcu < target {
-            let stop = target.min(self.next_restart).min(self.frontier);
-            let mut bits = self.bits;
-            for _ in self.mcu..stop {
-                for coding in &self.codings {
-                    let predictor = &mut self.predictors[coding.component % MAX_COMPONENTS];
-                    bits.block::<false>(coding.dc, coding.ac, predictor, &mut unused)?;
-                }
-                if bits.remaining() < self.end {
-                    return None;
-                }
-            }
-            self.arrive(stop, bits)?;
-        }
-        Some(())
-    }
-
-    /// Moves to the nearest restart or checkpoint, but not so far as to leave a gap in the index.
-    fn jump_towards(&mut self, target: usize) -> Option<()> {
-        let index = self.seeker.as_ref().and_then(|seeker| seeker.index());
-        if let Some((mcu, checkpoint)) = index.and_then(|index| index.before(target))
-            && mcu > self.mcu
-        {
-            self.resume(mcu, checkpoint)?;
-        }
-        let interval = target.min(self.frontier - 1) / self.interval;
-        if interval * self.interval > self.mcu {
-            self.restart(interval)?;
-        }
-        Some(())
-    }
-
-    #[inline(always)]
-    fn arrive(&mut self, mcu: usize, bits: Bits<'a>) -> Option<()> {
-        (self.mcu, self.bits) = (mcu, bits);
-        if bits.remaining() < self.end {
-            return None;
-        }
-        if mcu == self.next_restart && mcu < self.mcus {
-            self.restart(mcu / self.interval)?;
-        }
-        if mcu == self.frontier && mcu < self.mcus {
-            let seeker = self.seeker.as_mut()?;
-            seeker.record(Checkpoint {
-                remaining: self.bits.remaining(),
-                predictors: self.predictors,
-            });
-            self.frontier = seeker.index()?.frontier();
-        }
-        Some(())
-    }
-
-    fn restart(&mut self, interval: usize) -> Option<()> {
-        let remaining = *self.stream.bounds.get(interval)?;
-        self.resume(
-            interval * self.interval,
-            Checkpoint {
-                remaining,
-                ..Checkpoint::default()
-            },
-        )
-    }
-
-    fn resume(&mut self, mcu: usize, checkpoint: Checkpoint) -> Option<()> {
-        let following = mcu / self.interval + 1;
-        self.mcu = mcu;
-        self.bits = Bits::with_remaining(self.stream.bytes, checkpoint.remaining)?;
-        self.predictors = checkpoint.predictors;
-        self.next_restart = following * self.interval;
-        self.end = *self.stream.bounds.get(following)?;
-        Some(())
     }
 }

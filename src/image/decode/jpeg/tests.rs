@@ -6,6 +6,7 @@ use turbojpeg_sys as tj;
 
 use super::*;
 use crate::image::{Mode, Raster};
+use crate::runtime::simd::WITHOUT_AVX512;
 
 struct Dice(u64);
 
@@ -43,14 +44,45 @@ impl Dice {
         }
     }
 
-    // The encoder is C.
-    #[allow(unsafe_code)]
     fn file(&mut self, progressive: bool) -> Vec<u8> {
         let (width, height) = (1 + self.below(150), 1 + self.below(150));
         let noise = self.pick(&[1, 8, 64, 256]) as usize;
         let pixels: Vec<u8> = (0..3 * width * height)
             .map(|at| (at % (3 * width) * (at % 3) / 2 + at / width + self.below(noise)) as u8)
             .collect();
+        let restart_interval = self.pick(&[0, 0, 0, 1, 4, 23]);
+        self.encode(
+            &pixels,
+            Size { width, height },
+            restart_interval,
+            progressive,
+        )
+    }
+
+    /// A long scan without restarts. In its flat bands, a reader may never fall into step.
+    fn long_file(&mut self) -> Vec<u8> {
+        let (width, height) = (200 + self.below(700), 200 + self.below(700));
+        let mut pixels = Vec::new();
+        while pixels.len() < 3 * width * height {
+            let noise = self.pick(&[1, 1, 4, 32, 256]) as usize;
+            for _ in 0..3 * width * (1 + self.below(300)) {
+                pixels.push(self.below(noise) as u8);
+            }
+        }
+        self.encode(&pixels, Size { width, height }, 0, false)
+    }
+
+    // The encoder is C.
+    #[allow(unsafe_code)]
+    fn encode(
+        &mut self,
+        pixels: &[u8],
+        size: Size,
+        restart_interval: i32,
+        progressive: bool,
+    ) -> Vec<u8> {
+        let Size { width, height } = size;
+        assert!(pixels.len() >= 3 * size.area());
         let settings = [
             (
                 tj::TJPARAM_TJPARAM_SUBSAMP,
@@ -58,10 +90,7 @@ impl Dice {
             ),
             (tj::TJPARAM_TJPARAM_QUALITY, self.pick(&[10, 75, 95, 100])),
             (tj::TJPARAM_TJPARAM_OPTIMIZE, self.pick(&[0, 1])),
-            (
-                tj::TJPARAM_TJPARAM_RESTARTBLOCKS,
-                self.pick(&[0, 0, 0, 1, 4, 23]),
-            ),
+            (tj::TJPARAM_TJPARAM_RESTARTBLOCKS, restart_interval),
             (tj::TJPARAM_TJPARAM_PROGRESSIVE, progressive.into()),
         ];
         let (mut out, mut length) = (std::ptr::null_mut(), 0);
@@ -119,7 +148,9 @@ fn by_scan(
     Some(cut(&pixels, region))
 }
 
+/// Turns AVX-512 off, since its reader would make no index for so large a window.
 fn full_index(file: &[u8]) -> Option<Arc<SeekIndex>> {
+    WITHOUT_AVX512.set(true);
     let (mut jpeg, mut seeker) = (open(file), Seeker::new(None));
     let whole = jpeg.size().whole();
     by_scan(&mut jpeg, whole, Some(&mut seeker), true).unwrap();
@@ -148,6 +179,7 @@ fn libjpeg_regions_equal_the_whole() {
 fn scanned_regions_equal_the_whole_with_and_without_an_index() {
     let (mut dice, mut extensions) = (Dice(2), 0);
     for case in 0..400 {
+        WITHOUT_AVX512.set(case % 3 == 0);
         let file = dice.file(false);
         let mut jpeg = open(&file);
         let whole = by_libjpeg(&jpeg, jpeg.size().whole()).unwrap();
@@ -253,6 +285,7 @@ fn damaged_data_is_read_as_libjpeg_reads_it_or_given_up() {
     for case in 0..1500 {
         let mut file = dice.file(false);
         let stale_index = full_index(&file);
+        WITHOUT_AVX512.set(case % 3 == 0);
         let data_length = open(&file).header.data.len();
         let at = file.len() - 1 - dice.below(data_length);
         file[at] = dice.below(256) as u8;
@@ -277,4 +310,108 @@ fn damaged_data_is_read_as_libjpeg_reads_it_or_given_up() {
         }
     }
     assert!(compared > 500 && given_up > 20, "{compared} {given_up}");
+}
+
+#[cfg(target_arch = "x86_64")]
+mod parallel {
+    use super::*;
+    use crate::runtime::simd::has_avx512;
+
+    /// Whether the reader was the parallel one, and the blocks that it gave before any failure.
+    fn blocks(
+        file: &[u8],
+        region: Rect,
+        seeker: Option<&mut Seeker>,
+    ) -> Option<(bool, Vec<block::Block>)> {
+        let jpeg = open(file);
+        let window = jpeg.canvas(region).unwrap().area;
+        let mut buffer = vec![0xA5; jpeg.header.data.len() + unstuff::PADDING];
+        let stream = unstuff::unstuff(jpeg.header.data, &mut buffer)?;
+        let mut tables = Tables::default();
+        let mut scan = Scan::new(&jpeg.header, stream, &mut tables, seeker, window)?;
+        let (mut all, count) = (Vec::new(), scan::places(&jpeg.header)?.len());
+        loop {
+            let mut mcu = vec![[0; 64]; count];
+            if scan.fill_mcu(&mut mcu).is_none() {
+                return Some((scan.is_parallel(), all));
+            }
+            all.extend(mcu);
+        }
+    }
+
+    fn serial_blocks(file: &[u8], region: Rect) -> Option<Vec<block::Block>> {
+        WITHOUT_AVX512.set(true);
+        let read = blocks(file, region, None);
+        WITHOUT_AVX512.set(false);
+        read.map(|(_, blocks)| blocks)
+    }
+
+    #[test]
+    fn it_reads_what_the_serial_reader_reads() {
+        let (mut dice, mut taken) = (Dice(7), 0);
+        for case in 0..60 {
+            let file = dice.long_file();
+            let size = open(&file).size();
+            for region in [size.whole(), dice.region(size), dice.region(size)] {
+                let (is_parallel, read) = blocks(&file, region, None).unwrap();
+                assert!(
+                    Some(read) == serial_blocks(&file, region),
+                    "{case} {region:?}"
+                );
+                taken += usize::from(is_parallel);
+            }
+        }
+        assert!(
+            if has_avx512() { taken > 90 } else { taken == 0 },
+            "{taken}"
+        );
+    }
+
+    #[test]
+    fn in_damaged_data_it_stops_no_later_than_the_serial_reader() {
+        let (mut dice, mut stopped, mut finished) = (Dice(8), 0, 0);
+        for case in 0..120 {
+            let mut file = dice.long_file();
+            let whole = open(&file).size().whole();
+            let expected = serial_blocks(&file, whole).unwrap().len();
+            let at = file.len() - 3 - dice.below(open(&file).header.data.len() - 2);
+            match case % 3 {
+                0 => file[at] = dice.below(255) as u8,
+                1 => drop(file.drain(at..file.len() - 2)),
+                _ => drop(file.splice(at..at, [0xFF, 0].repeat(3))),
+            }
+            let (read, serial) = (blocks(&file, whole, None), serial_blocks(&file, whole));
+            assert_eq!(read.is_some(), serial.is_some(), "{case}");
+            if let (Some((_, read)), Some(serial)) = (read, serial) {
+                assert!(serial.starts_with(&read), "{case}");
+                *(if read.len() < expected {
+                    &mut stopped
+                } else {
+                    &mut finished
+                }) += 1;
+            }
+        }
+        assert!(stopped > 30 && finished > 5, "{stopped} {finished}");
+    }
+
+    #[test]
+    fn a_small_window_is_left_to_the_index() {
+        let mut dice = Dice(9);
+        let mut files = std::iter::repeat_with(|| dice.long_file());
+        let file = files.find(|file| file.len() > 50_000).unwrap();
+        let whole = open(&file).size().whole();
+        let last_row = Rect {
+            y: whole.height - 1,
+            height: 1,
+            ..whole
+        };
+        for (region, is_parallel) in [(whole, has_avx512()), (last_row, false)] {
+            let mut seeker = Seeker::new(None);
+            assert_eq!(
+                blocks(&file, region, Some(&mut seeker)).unwrap().0,
+                is_parallel
+            );
+            assert_eq!(seeker.into_extended().is_none(), is_parallel);
+        }
+    }
 }

@@ -32,8 +32,10 @@ pub fn nearest(view: View, across: &Taps, down: &Taps) -> Result<Picture> {
 
 pub fn horizontal(view: View, taps: &Taps) -> Result<Picture> {
     #[cfg(target_arch = "x86_64")]
-    if let Some(picture) = super::avx2::horizontal(view, taps)? {
-        return Ok(picture);
+    for pass in [super::avx512::horizontal, super::avx2::horizontal] {
+        if let Some(picture) = pass(view, taps)? {
+            return Ok(picture);
+        }
     }
     let mut picture = Picture::new(
         Size {
@@ -70,8 +72,10 @@ fn across_row<const N: usize>(row: &[u8], taps: &Taps, out: &mut [u8]) {
 
 pub fn vertical(view: View, taps: &Taps) -> Result<Picture> {
     #[cfg(target_arch = "x86_64")]
-    if let Some(picture) = super::avx2::vertical(view, taps)? {
-        return Ok(picture);
+    for pass in [super::avx512::vertical, super::avx2::vertical] {
+        if let Some(picture) = pass(view, taps)? {
+            return Ok(picture);
+        }
     }
     let mut picture = Picture::new(
         Size {

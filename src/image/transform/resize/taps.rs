@@ -1,5 +1,7 @@
 //! Which inputs make up each output along one axis, and with what weights.
 
+#![allow(clippy::inline_always)]
+
 use std::f64::consts::PI;
 
 use super::super::parameters::Filter;
@@ -76,13 +78,12 @@ impl Taps {
         let mut real = Scratch::<f64>::new(axis.count * stride)?;
         let mut fixed = Scratch::<i32>::new(axis.count * stride)?;
         if stride > 0 {
-            for (at, (weights, &span)) in real.chunks_exact_mut(stride).zip(&*spans).enumerate() {
-                let at = if axis.reversed {
-                    axis.count - 1 - at
-                } else {
-                    at
-                };
-                kernel.weigh(axis.first + at, span, weights);
+            // The usual filters get loops of their own, with no choice inside.
+            let with = |filter| Kernel { filter, ..kernel };
+            match filter {
+                Filter::Bilinear => with(Filter::Bilinear).weigh_all(axis, &spans, &mut real),
+                Filter::Bicubic => with(Filter::Bicubic).weigh_all(axis, &spans, &mut real),
+                _ => with(filter).weigh_all(axis, &spans, &mut real),
             }
             let bits = if tensor {
                 kernel.torch_precision(axis.to)?
@@ -139,6 +140,7 @@ fn pick_nearest(axis: Axis, filter: Filter, mode: Mode, tensor: bool, spans: &mu
 }
 
 /// A filter, widened when shrinking so that every input counts.
+#[derive(Clone, Copy)]
 struct Kernel {
     filter: Filter,
     len: i32,
@@ -179,6 +181,20 @@ impl Kernel {
         [start as u32, (end - start) as u32]
     }
 
+    #[inline(always)]
+    fn weigh_all(&self, axis: Axis, spans: &[[u32; 2]], weights: &mut [f64]) {
+        let outputs = weights.chunks_exact_mut(weights.len() / spans.len());
+        for (at, (weights, &span)) in outputs.zip(spans).enumerate() {
+            let at = if axis.reversed {
+                axis.count - 1 - at
+            } else {
+                at
+            };
+            self.weigh(axis.first + at, span, weights);
+        }
+    }
+
+    #[inline(always)]
     fn weigh(&self, at: usize, [start, len]: [u32; 2], weights: &mut [f64]) {
         let center = self.center(at);
         let mut total = 0.0;
@@ -211,6 +227,7 @@ impl Kernel {
     }
 }
 
+#[inline(always)]
 fn shape(filter: Filter, signed: f64) -> f64 {
     let sinc = |x: f64| {
         if x == 0.0 {

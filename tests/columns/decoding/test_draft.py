@@ -188,20 +188,20 @@ def test_masks_and_boxes_are_exact(files):
 
 
 @pytest.mark.parametrize(
-    ("steps", "tier"),
+    ("steps", "stored"),
     [
-        ([CROP], "index"),
-        ([T.CenterCrop(300), CROP], "index"),
-        ([T.Resize(333), CROP], "index"),
-        ([T.Resize(60), CROP], "pixels"),
-        ([T.Pad(5), T.Resize(60), CROP], "pixels"),
+        ([CROP], 0),
+        ([T.CenterCrop(300), CROP], 0),
+        ([T.Resize(333), CROP], 0),
+        ([T.Resize(60), CROP], 8),
+        ([T.Pad(5), T.Resize(60), CROP], 8),
     ],
 )
-def test_the_cache_changes_no_batch(folder, steps, tier):
+def test_the_cache_changes_no_batch(folder, steps, stored):
     dataset = stoker.ImageFolder(folder, T.Compose([*steps, T.ToImage()]), draft=True)
     cached, loader = epochs(dataset, 3, cache="50MB")
     np.testing.assert_equal(cached, epochs(dataset, 3)[0])
-    assert loader.stats().cache[tier].entries == 8
+    assert loader.stats().cache["pixels"].entries == stored
 
 
 def test_drafts_and_exact_pixels_share_a_cache_dir(folder, tmp_path):

@@ -156,6 +156,17 @@ impl<'a> Header<'a> {
         }
     }
 
+    /// The components of whose blocks libjpeg makes one sample each at 1/8 scale. It makes more of
+    /// those that are subsampled both ways, in place of upsampling them.
+    pub fn one_sample_blocks(&self) -> [bool; MAX_COMPONENTS] {
+        let mcu = self.mcu();
+        let is_subsampled = |Component { blocks, .. }: &Component| {
+            mcu.width.is_multiple_of(16 * blocks.width)
+                && mcu.height.is_multiple_of(16 * blocks.height)
+        };
+        std::array::from_fn(|at| !self.components.get(at).is_some_and(is_subsampled))
+    }
+
     pub fn is_arithmetic(&self) -> bool {
         matches!(
             self.process,

@@ -143,6 +143,14 @@ pub fn decode(
             job.fill_row = Some(fill_row);
             job.context = (&raw mut row_context).cast();
         }
+        #[cfg(target_arch = "x86_64")]
+        Feed::Scan {
+            scan,
+            vectorised: true,
+        } if samples::is_supported() => {
+            job.fill_mcu = Some(fill_mcu_bmi2);
+            job.context = std::ptr::from_mut(scan).cast();
+        }
         Feed::Scan { scan, .. } => {
             job.fill_mcu = Some(fill_mcu);
             job.context = std::ptr::from_mut(scan).cast();
@@ -166,6 +174,15 @@ unsafe extern "C" fn fill_mcu(scan: *mut c_void, blocks: *mut Block, count: usiz
         )
     };
     succeeds(|| scan.fill_mcu(blocks))
+}
+
+/// # Safety
+/// As for `fill_mcu`, and `samples::is_supported`.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2,bmi2,movbe")]
+unsafe extern "C" fn fill_mcu_bmi2(scan: *mut c_void, blocks: *mut Block, count: usize) -> c_int {
+    // SAFETY: as the caller promises.
+    succeeds(|| unsafe { (*scan.cast::<Scan<'_>>()).fill_mcu(from_raw_parts_mut(blocks, count)) })
 }
 
 #[cfg(target_arch = "x86_64")]

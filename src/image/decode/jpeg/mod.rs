@@ -205,6 +205,9 @@ impl<'a> Jpeg<'a> {
             let Some(mut scan) = scan else {
                 return Ok(None);
             };
+            if self.reduction == MAX_REDUCTION {
+                scan.dc_only = self.header.one_sample_blocks();
+            }
             libjpeg::decode(
                 self.header.resized(window.size()),
                 Feed::Scan {

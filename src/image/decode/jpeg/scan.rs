@@ -6,7 +6,7 @@
 #![allow(unsafe_code)]
 
 use super::block::Block;
-use super::header::Header;
+use super::header::{Header, MAX_COMPONENTS};
 use super::index::Seeker;
 #[cfg(target_arch = "x86_64")]
 use super::parallel::ParallelReader;
@@ -63,6 +63,8 @@ pub struct Scan<'a> {
     /// The rows of the window that have not been started, in MCUs.
     window: Rect,
     left_in_row: usize,
+    /// The components of which `fill_mcu` need give only the DC terms.
+    pub dc_only: [bool; MAX_COMPONENTS],
 }
 
 impl<'a> Scan<'a> {
@@ -88,6 +90,7 @@ impl<'a> Scan<'a> {
             mcus_per_row,
             window,
             left_in_row: 0,
+            dc_only: [false; MAX_COMPONENTS],
         };
         #[cfg(target_arch = "x86_64")]
         if crate::runtime::simd::has_avx512() {
@@ -109,12 +112,18 @@ impl<'a> Scan<'a> {
     }
 
     /// Decodes the window's next MCU into zeroed blocks. `None` if the data is damaged.
+    #[inline(always)]
     pub fn fill_mcu(&mut self, blocks: &mut [Block]) -> Option<()> {
         if self.left_in_row == 0 {
             self.left_in_row = self.start_row()?;
         }
         self.left_in_row -= 1;
-        self.decode_mcu(blocks, |place| place.row_start + place.x)
+        let dc_only = self.dc_only;
+        self.read_mcu(
+            blocks,
+            |place| place.row_start + place.x,
+            |place| dc_only[place.component % MAX_COMPONENTS],
+        )
     }
 
     /// Moves to the window's next row, and tells how many MCUs it has.
@@ -133,17 +142,28 @@ impl<'a> Scan<'a> {
     }
 
     /// Decodes the next MCU into the zeroed blocks that `slot` picks.
+    #[cfg(target_arch = "x86_64")]
     #[inline(always)]
     pub fn decode_mcu(
         &mut self,
         blocks: &mut [Block],
         slot: impl Fn(Place) -> usize,
     ) -> Option<()> {
+        self.read_mcu(blocks, slot, |_| false)
+    }
+
+    #[inline(always)]
+    fn read_mcu(
+        &mut self,
+        blocks: &mut [Block],
+        slot: impl Fn(Place) -> usize,
+        is_dc_only: impl Fn(Place) -> bool,
+    ) -> Option<()> {
         match &mut self.reader {
-            Reader::Serial(reader) => reader.decode_mcu(blocks, slot),
+            Reader::Serial(reader) => reader.decode_mcu(blocks, slot, is_dc_only),
             #[cfg(target_arch = "x86_64")]
             // SAFETY: the processor has the features.
-            Reader::Parallel(reader) => unsafe { reader.decode_mcu(blocks, slot) },
+            Reader::Parallel(reader) => unsafe { reader.decode_mcu(blocks, slot, is_dc_only) },
         }
     }
 }

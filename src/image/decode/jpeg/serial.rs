@@ -115,16 +115,18 @@ impl<'a> SerialReader<'a> {
         &mut self,
         blocks: &mut [Block],
         slot: impl Fn(Place) -> usize,
+        is_dc_only: impl Fn(Place) -> bool,
     ) -> Option<()> {
         let mut bits = self.bits;
         for coding in &self.codings {
             let predictor = &mut self.predictors[coding.place.component % MAX_COMPONENTS];
-            bits.block::<true>(
-                coding.dc,
-                coding.ac,
-                predictor,
-                blocks.get_mut(slot(coding.place))?,
-            )?;
+            let block = blocks.get_mut(slot(coding.place))?;
+            if is_dc_only(coding.place) {
+                bits.block::<false>(coding.dc, coding.ac, predictor, block)?;
+                block[0] = *predictor;
+            } else {
+                bits.block::<true>(coding.dc, coding.ac, predictor, block)?;
+            }
         }
         self.arrive(self.mcu + 1, bits)
     }

@@ -87,12 +87,13 @@ impl<'a> ParallelReader<'a> {
         &mut self,
         blocks: &mut [Block],
         slot: impl Fn(Place) -> usize,
+        is_dc_only: impl Fn(Place) -> bool,
     ) -> Option<()> {
         while self.tokens.whole_blocks() < self.places.len() {
             self.read_more()?;
         }
         self.mcu += 1;
-        (self.tokens).take_blocks(&self.places, &mut self.predictors, blocks, slot)
+        (self.tokens).take_blocks(&self.places, &mut self.predictors, blocks, slot, is_dc_only)
     }
 
     /// Passes over the MCUs before `target`.

@@ -178,6 +178,7 @@ impl Tokens {
         predictors: &mut [i16; MAX_COMPONENTS],
         out: &mut [Block],
         slot: impl Fn(Place) -> usize,
+        is_dc_only: impl Fn(Place) -> bool,
     ) -> Option<()> {
         let count = mcu.len();
         let starts = &self.starts[self.blocks.start..][..=count];
@@ -185,6 +186,14 @@ impl Tokens {
         let (planes, wanted) = (&self.planes[..3], cast(WANTED));
         for (at, &place) in mcu.iter().enumerate() {
             let start = usize::from(starts[at]) % CAPACITY;
+            let predictor = &mut predictors[place.component % MAX_COMPONENTS];
+            *predictor =
+                predictor.wrapping_add(i16::from_le_bytes([planes[1][start], planes[2][start]]));
+            let block = out.get_mut(slot(place))?;
+            if is_dc_only(place) {
+                block[0] = *predictor;
+                continue;
+            }
             let load = |plane: usize| cast(*planes[plane][start..].first_chunk::<64>().unwrap());
             let inside = _bzhi_u64(u64::MAX, u32::from(starts[at + 1] - starts[at]));
             let counts = _mm512_mask_mov_epi8(_mm512_set1_epi8(-1), inside, load(0));
@@ -197,10 +206,6 @@ impl Tokens {
             let coded = _mm512_cmpeq_epi8_mask(_mm512_permutexvar_epi8(token, counts), wanted);
             let low = _mm512_maskz_permutexvar_epi8(coded, token, load(1));
             let high = _mm512_maskz_permutexvar_epi8(coded, token, load(2));
-            let predictor = &mut predictors[place.component % MAX_COMPONENTS];
-            *predictor =
-                predictor.wrapping_add(i16::from_le_bytes([planes[1][start], planes[2][start]]));
-            let block = out.get_mut(slot(place))?;
             *block = cast([
                 _mm512_unpacklo_epi8(low, high),
                 _mm512_unpackhi_epi8(low, high),

@@ -12,7 +12,7 @@ from PIL import Image
 import stoker
 from contest import Turn, Workload, rate_of, sizes
 from image_peers import BATCH, WORKERS
-from images import first_epoch, later_epochs, recipe, stoker_loader
+from images import first_epoch, later_epochs, recipe, stoker_loader, with_full_cache
 from inputs import Inputs
 from own_datasets import with_recipe
 
@@ -29,7 +29,7 @@ def in_folder(inputs: Inputs, *, is_first: bool) -> Turn:
             loader = stoker_loader(inputs, cache=BUDGET, cache_dir=empty if is_first else kept.name)
             return rate_of(lambda: sizes(loader))()
 
-    return turn
+    return turn if is_first else with_full_cache(turn, BUDGET)
 
 
 def own_dataset(inputs: Inputs, module: str, cache: float | str | None = None) -> Turn:
@@ -40,7 +40,7 @@ def own_dataset(inputs: Inputs, module: str, cache: float | str | None = None) -
         cache = int(cache * sum(path.stat().st_size for path in dataset.paths))
     options: dict[str, Any] = {"cache": cache} if cache else {}
     loader = import_module(module).DataLoader(dataset, BATCH, True, num_workers=WORKERS, **options)
-    return rate_of(lambda: sizes(loader))
+    return with_full_cache(rate_of(lambda: sizes(loader)), cache)
 
 
 def _run_rank(root: str, cache_dir: str, rank: int) -> None:

@@ -110,9 +110,16 @@ def first_epoch(inputs: Inputs, **options: Any) -> Turn:
     return turn
 
 
+def with_full_cache(turn: Turn, cache: Any) -> Turn:
+    """A cache takes three epochs to fill, and the turn that warms up is the last of them."""
+    for _ in range(2 if cache else 0):
+        turn()
+    return turn
+
+
 def later_epochs(inputs: Inputs, **options: Any) -> Turn:
     loader = stoker_loader(inputs, **options)
-    return rate_of(lambda: sizes(loader))
+    return with_full_cache(rate_of(lambda: sizes(loader)), options.get("cache"))
 
 
 def cifar(inputs: Inputs, module: str, workers: int = WORKERS) -> Turn:

@@ -23,7 +23,7 @@ def photos(inputs: Inputs, module: str, workers: int, name: str = "train", **opt
     loader = import_module(module).DataLoader(
         dataset, BATCH, True, num_workers=workers, persistent_workers=True, **options
     )
-    return rate_of(lambda: sizes(loader))
+    return images.with_full_cache(rate_of(lambda: sizes(loader)), options.get("cache"))
 
 
 @cache

@@ -58,6 +58,12 @@ pub trait Gather: Send + Sync {
     /// A hint to the processor that the span is about to be read.
     fn prefetch(&self, _span: Span) {}
 
+    /// Whether `read` only copies from memory or mapped files, so that a call costs little and
+    /// never waits for the GIL or a decoder.
+    fn is_plain_copy(&self) -> bool {
+        false
+    }
+
     /// The file that an error about the column should name.
     fn file(&self) -> Option<PathBuf> {
         None

@@ -136,7 +136,10 @@ impl<T: ?Sized> IndexMap<T> {
                 .iter()
                 .map(|&index| from_start(index, end))
                 .collect();
-            if let Some(slot) = rows.iter().position(|&row| row >= count) {
+            // A loop without an early exit vectorises.
+            if (rows.iter()).fold(false, |is_beyond, &row| is_beyond || row >= count)
+                && let Some(slot) = rows.iter().position(|&row| row >= count)
+            {
                 return Some(Err(out_of_range(indices[slot], count)));
             }
             let Kind::Subset {
@@ -149,6 +152,21 @@ impl<T: ?Sized> IndexMap<T> {
             (map, indices) = (inner, rows.into_iter().map(|row| chosen[row]).collect());
         }
         None
+    }
+
+    /// As `resolve` for each index. A mixture finds many rows at once several times as fast.
+    pub fn resolve_each(&self, indices: &[i64]) -> impl Iterator<Item = Result<(&T, usize)>> {
+        let mut in_parts = None;
+        if let Kind::Mix { parts, mixture } = &self.0.kind
+            && (indices.iter()).all(|&index| (index as usize) < self.count())
+        {
+            let positions = indices.iter().map(|&index| index as usize);
+            in_parts = Some((parts, mixture.locate_all(positions)));
+        }
+        (indices.iter().enumerate()).map(move |(slot, &index)| match &in_parts {
+            Some((parts, rows)) => parts[rows[slot].0].resolve(rows[slot].1 as i64),
+            None => self.resolve(index),
+        })
     }
 
     /// The column and the row of a sample. Negative indices count from the end, at every level.

@@ -74,15 +74,20 @@ impl Gather for Patches {
         }
         let regions = corners.map(|corner| Region::new(&self.table, &corner, &self.shape));
         let regions = regions.collect::<Result<Vec<_>>>()?;
+        let past_cache = matches!(slots, Slots::Packed { past_cache, .. } if past_cache);
         let copy = || {
             (regions.iter().zip(slots.into_each(spans.len())))
-                .try_for_each(|(region, out)| region.read(out))
+                .try_for_each(|(region, out)| region.read(out, past_cache))
         };
         if !self.table.is_in_files() {
             return copy();
         }
         self.read_ahead.around_regions(&regions, copy)?;
         self.table.check_unchanged(regions.iter().map(Region::rows))
+    }
+
+    fn is_plain_copy(&self) -> bool {
+        self.table.chunks().is_none()
     }
 
     fn file(&self) -> Option<PathBuf> {

@@ -334,6 +334,10 @@ impl Gather for Slices {
         Some(self)
     }
 
+    fn is_plain_copy(&self) -> bool {
+        self.table.chunks().is_none()
+    }
+
     fn file(&self) -> Option<PathBuf> {
         self.table.file()
     }

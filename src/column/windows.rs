@@ -188,6 +188,10 @@ impl Gather for Windows {
         }
     }
 
+    fn is_plain_copy(&self) -> bool {
+        self.values.is_plain_copy()
+    }
+
     fn file(&self) -> Option<PathBuf> {
         self.values.file()
     }

@@ -15,6 +15,9 @@ struct Located<'a> {
     columns: Vec<&'a dyn Gather>,
 }
 
+/// A sample's number in the batch, and where it goes.
+type Slot<'a> = (usize, &'a mut [u8]);
+
 pub fn gather(
     field: &Field,
     map: &IndexMap<dyn Gather>,
@@ -82,6 +85,24 @@ pub fn gather(
     }
 }
 
+/// Fills `bytes` with samples that have one shape, in this thread alone.
+pub fn read_stacked(
+    map: &IndexMap<dyn Gather>,
+    indices: &[i64],
+    bytes: &mut [u8],
+    past_cache: bool,
+) -> Result<()> {
+    let samples = locate(map, indices)?;
+    match samples.columns[..] {
+        _ if bytes.is_empty() => Ok(()),
+        [column] => column.read(&samples.spans, Slots::Packed { bytes, past_cache }),
+        _ => {
+            let slots = bytes.chunks_exact_mut(bytes.len() / indices.len());
+            samples.read_runs(&mut samples.by_column(slots))
+        }
+    }
+}
+
 fn locate<'a>(map: &'a IndexMap<dyn Gather>, indices: &[i64]) -> Result<Located<'a>> {
     let name_file = |error: Error| error.in_any_file(map.first().file());
     let mut spans = Vec::with_capacity(indices.len());
@@ -94,8 +115,9 @@ fn locate<'a>(map: &'a IndexMap<dyn Gather>, indices: &[i64]) -> Result<Located<
             None => error,
         })?;
     } else {
-        for &index in indices {
-            let (column, row) = map.resolve(index).map_err(name_file)?;
+        columns.reserve(indices.len());
+        for (&index, resolved) in indices.iter().zip(map.resolve_each(indices)) {
+            let (column, row) = resolved.map_err(name_file)?;
             column
                 .locate(&[row], &mut spans)
                 .map_err(|error| error.in_sample(index))?;
@@ -167,23 +189,30 @@ impl Located<'_> {
             });
         }
 
-        // A column has costs for each call, so the samples of a concatenation are grouped by column.
-        let address = |slot: usize| std::ptr::from_ref(self.columns[slot]).addr();
-        let mut order: Vec<_> = slots.iter_mut().enumerate().collect();
-        order.sort_by_key(|(slot, _)| address(*slot));
-        resources
-            .threads
-            .share(order.chunks_mut(per_share), |share| {
-                share
-                    .chunk_by_mut(|a, b| address(a.0) == address(b.0))
-                    .try_for_each(|run| {
-                        let column = self.columns[run[0].0];
-                        let (spans, mut slots): (Vec<_>, Vec<_>) = run
-                            .iter_mut()
-                            .map(|(slot, out)| (self.spans[*slot], &mut out[..]))
-                            .unzip();
-                        column.read(&spans, Slots::Separate(&mut slots))
-                    })
-            })
+        let mut slots = self.by_column(slots.iter_mut().map(|slot| &mut **slot));
+        (resources.threads).share(slots.chunks_mut(per_share), |share| self.read_runs(share))
+    }
+
+    fn column_address(&self, sample: usize) -> usize {
+        std::ptr::from_ref(self.columns[sample]).addr()
+    }
+
+    /// The numbered slots, grouped by column, since a column has costs for each call.
+    fn by_column<'b>(&self, slots: impl Iterator<Item = &'b mut [u8]>) -> Vec<Slot<'b>> {
+        let mut slots: Vec<_> = slots.enumerate().collect();
+        slots.sort_by_key(|(sample, _)| self.column_address(*sample));
+        slots
+    }
+
+    /// Makes one call for each run of slots that have the same column.
+    fn read_runs(&self, slots: &mut [Slot<'_>]) -> Result<()> {
+        let is_same = |a: &Slot, b: &Slot| self.column_address(a.0) == self.column_address(b.0);
+        slots.chunk_by_mut(is_same).try_for_each(|run| {
+            let column = self.columns[run[0].0];
+            let (spans, mut slots): (Vec<_>, Vec<_>) = (run.iter_mut())
+                .map(|(sample, out)| (self.spans[*sample], &mut out[..]))
+                .unzip();
+            column.read(&spans, Slots::Separate(&mut slots))
+        })
     }
 }

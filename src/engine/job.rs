@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::decoding::{self, DecodedField, Interleaving, Placed, SampleSinks, Stack};
 use super::gathering::gather;
-use super::{Batch, Engine, Failure, OnError, Plan, PlannedColumn, Request, batch_steps};
+use super::{Batch, Engine, Failure, OnError, Plan, PlannedColumn, Request, batch_steps, stripes};
 use crate::column::{Column, Workspace};
 use crate::error::{Error, Result, contain_panic, printable};
 use crate::runtime::{Block, Interrupt, Stage, StageTimes, Stats, Totals};
@@ -28,6 +28,8 @@ pub(super) struct Context {
     pub cancelled: AtomicBool,
     /// Set if any column is remote.
     pub network: Option<Limits>,
+    /// Whether batches are made by `stripes`.
+    pub is_striped: bool,
 }
 
 impl Context {
@@ -67,6 +69,7 @@ impl Runner {
         let is_remote = (plan.columns.iter()).any(|planned| planned.column.is_remote());
         Self(Arc::new(Context {
             network: is_remote.then(Limits::default),
+            is_striped: !is_remote && stripes::suit(&plan),
             plan,
             engine,
             stats: Stats::default(),
@@ -104,6 +107,8 @@ type Outcome = Result<Vec<(usize, Block)>, Box<Failure>>;
 pub(super) struct Job {
     context: Arc<Context>,
     pub request: Request,
+    /// How many parts a striped batch has. By default its size decides.
+    pub stripes: Option<usize>,
     prefetch: Option<Prefetch>,
     stacks: Vec<Stack>,
     interleavings: Vec<Interleaving>,
@@ -138,6 +143,7 @@ impl Job {
             prefetch
         });
         Self {
+            stripes: None,
             prefetch,
             stacks: (0..fields).map(|_| Stack::default()).collect(),
             interleavings: (0..fields).map(interleaving).collect(),
@@ -311,7 +317,12 @@ impl Job {
             } = &*self.context;
             let indices = &self.request.indices;
             let mut outputs = Vec::with_capacity(plan.columns.len());
-            for (first_field, planned) in plan.numbered_columns().filter(|_| !indices.is_empty()) {
+            if self.context.is_striped {
+                outputs = stripes::gather(plan, indices, self.stripes, &engine.resources)?;
+                times.lap(Stage::Read);
+            }
+            let is_done = indices.is_empty() || self.context.is_striped;
+            for (first_field, planned) in plan.numbered_columns().filter(|_| !is_done) {
                 match &planned.column {
                     Column::Gathered(map) => {
                         outputs.push(self.reading(interrupt, || {

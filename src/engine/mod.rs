@@ -7,6 +7,7 @@ mod job;
 mod plan;
 mod queue;
 mod small_copies;
+mod stripes;
 #[cfg(test)]
 mod tests;
 

@@ -4,14 +4,16 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rayon::ThreadPool;
 
 use super::job::{Context, Job};
-use super::small_copies::{SmallCopies, spin_until};
+use super::small_copies::SmallCopies;
 use super::{Batch, Request, Runner};
 use crate::error::{Error, Result};
+use crate::runtime::{SHARE_BYTES, SPIN, spin_until};
+use crate::source::PassWatch;
 
 /// Look-ahead stops here, though one batch is always allowed.
 const MAX_BYTES_AHEAD: usize = 1 << 30;
@@ -21,6 +23,14 @@ const INITIAL_DEPTH: usize = 2;
 const MAX_CALLER_BYTES: usize = 32 << 20;
 /// A larger copy is worth waking threads for, and they share it.
 const MAX_SMALL_COPY_BYTES: usize = 1 << 20;
+/// The same for plain copies, when the look-ahead has a batch for every thread.
+const MAX_UNSHARED_BYTES: usize = 4 << 20;
+/// A stripe for a thread that is awake: large enough to outweigh its checks of the files.
+const MIN_STRIPE_BYTES: usize = 24 << 10;
+/// Finding a sample and waiting for its memory take about as long as copying this much.
+const SEEK_BYTES: usize = 128;
+/// More threads than this would spend a short copy on taking turns at the same locks.
+const MAX_SHORT_STRIPES: usize = 4;
 
 pub struct Queue {
     context: Arc<Context>,
@@ -30,6 +40,9 @@ pub struct Queue {
     /// How many batches may be made before they are asked for.
     depth: usize,
     sample_bytes: Option<usize>,
+    /// When the caller last finished a copy of its own.
+    last_copy: Option<Instant>,
+    pass: PassWatch,
 }
 
 impl Queue {
@@ -42,6 +55,8 @@ impl Queue {
             small_copies: None,
             depth,
             sample_bytes,
+            last_copy: None,
+            pass: PassWatch::default(),
         }
     }
 
@@ -71,12 +86,15 @@ impl Queue {
     /// The oldest batch, if it is ready within `patience`.
     pub fn wait(&mut self, patience: Duration) -> Result<Option<Batch>> {
         if self.launched.is_empty() {
-            let job = self
+            let mut job = self
                 .waiting
                 .pop_front()
                 .ok_or_else(|| Error::Runtime("no batch was asked for".into()))?;
             if self.is_copy_within(MAX_CALLER_BYTES, &job.request) {
-                return job.run(&|| Ok(())).map(Some);
+                job.stripes = self.stripes_of_caller(&job.request);
+                let result = job.run(&|| Ok(()));
+                self.last_copy = Some(Instant::now());
+                return result.map(Some);
             }
             let pool = self.context.engine.resources.threads.pool()?;
             self.launch(job, &pool);
@@ -122,6 +140,24 @@ impl Queue {
         only_copies && self.bytes_of(request).is_some_and(|bytes| bytes <= limit)
     }
 
+    /// How many stripes a copy of the caller's has, unless its size is to decide.
+    fn stripes_of_caller(&mut self, request: &Request) -> Option<usize> {
+        let bytes = self.bytes_of(request)?;
+        let seeks = request.indices.len() * self.context.plan.columns.len();
+        let stripes = (bytes + seeks * SEEK_BYTES) / MIN_STRIPE_BYTES;
+        let most = (self.context.engine.resources.threads.count()).min(MAX_SHORT_STRIPES);
+        if stripes.min(most) < 2 {
+            return None;
+        }
+        // The disk sets the pace, and a second thread would get ahead of the kernel's read-ahead.
+        if self.pass.is_cold_pass(&request.indices, bytes) {
+            return Some(1);
+        }
+        // A loop that comes back this soon keeps the helpers awake, so they share short copies too.
+        let is_hurried = self.last_copy.is_some_and(|end| end.elapsed() < SPIN);
+        (is_hurried && bytes / SHARE_BYTES < most).then(|| stripes.min(most))
+    }
+
     fn top_up(&mut self) {
         while let Some(job) = self.waiting.pop_front() {
             let affordable = self
@@ -138,11 +174,14 @@ impl Queue {
         }
     }
 
-    fn launch(&mut self, job: Job, pool: &ThreadPool) {
+    fn launch(&mut self, mut job: Job, pool: &ThreadPool) {
         let threads = &self.context.engine.resources.threads;
         let (done, result) = sync_channel(1);
-        let is_short = self.is_copy_within(MAX_SMALL_COPY_BYTES, &job.request);
-        if is_short {
+        let is_unshared = self.context.is_striped
+            && self.depth >= threads.count()
+            && self.is_copy_within(MAX_UNSHARED_BYTES, &job.request);
+        if is_unshared || self.is_copy_within(MAX_SMALL_COPY_BYTES, &job.request) {
+            job.stripes = Some(1);
             self.small_copies
                 .get_or_insert_default()
                 .add(job, done, pool, threads.beside_caller());

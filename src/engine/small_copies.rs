@@ -6,17 +6,13 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::SyncSender;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
 use rayon::ThreadPool;
 
 use super::Batch;
 use super::job::Job;
 use crate::error::Result;
-use crate::runtime::lock;
-
-/// About what it costs to fall asleep and be woken.
-const SPIN: Duration = Duration::from_micros(40);
+use crate::runtime::{lock, spin_until};
 
 #[derive(Default)]
 pub(super) struct SmallCopies {
@@ -76,20 +72,5 @@ impl SmallCopies {
                 return;
             }
         }
-    }
-}
-
-/// Polls for up to `SPIN`.
-pub(super) fn spin_until<T>(mut poll: impl FnMut() -> Option<T>) -> Option<T> {
-    let mut deadline = None;
-    loop {
-        if let found @ Some(_) = poll() {
-            return found;
-        }
-        let now = Instant::now();
-        if now > *deadline.get_or_insert(now + SPIN) {
-            return None;
-        }
-        std::hint::spin_loop();
     }
 }

@@ -1,11 +1,13 @@
 //! What all other parts run on: threads, buffers, copies, dtype conversions and timing.
 
 mod allocation;
+mod arena;
 mod arithmetic;
 mod buffer;
 mod bus_error;
 mod cast;
 mod copy;
+mod helpers;
 mod pages;
 mod pool;
 mod process;
@@ -18,8 +20,11 @@ pub use arithmetic::{Arithmetic, Cycle, Normalization, Operand, Operator};
 pub use buffer::{Allocator, Block, Buffer, SharedBuffer};
 pub use bus_error::{catch_bus_error, installing_once};
 pub use cast::{CastBuffers, Conversion, Scalar, nearest_bfloat, nearest_half};
-pub use copy::{SHARE_BYTES, bypasses_cache, copy_sample, deinterleave, prefetch};
-pub use pages::{page_size, populate};
+pub use copy::{
+    SHARE_BYTES, bypasses_cache, copy_runs, copy_sample, deinterleave, prefetch, prefetch_far,
+};
+pub use helpers::{SPIN, spin_until};
+pub use pages::{page_size, populate, prefer_huge_pages};
 pub use pool::BufferPool;
 pub use process::Process;
 pub use stats::{Stage, StageTimes, Stats, Totals};

@@ -29,3 +29,16 @@ pub fn populate(bytes: &mut [u8]) {
     }
     let _ = head;
 }
+
+/// Asks for huge pages behind an array that is used in random order, which spares page walks.
+pub fn prefer_huge_pages<T>(items: &mut [T]) {
+    let start = items.as_mut_ptr().cast::<u8>();
+    let head = start.align_offset(super::arena::HUGE_PAGE);
+    #[cfg(target_os = "linux")]
+    if let Some(len) = size_of_val(items).checked_sub(head) {
+        let len = len - len % super::arena::HUGE_PAGE;
+        // SAFETY: the range lies inside the array, and the advice changes no byte.
+        unsafe { libc::madvise(start.add(head).cast(), len, libc::MADV_HUGEPAGE) };
+    }
+    let _ = head;
+}

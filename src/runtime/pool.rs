@@ -4,29 +4,32 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
-use memmap2::MmapMut;
-
+use super::arena::{Arena, HUGE_PAGE};
 use super::process::Process;
 use super::{Allocator, Buffer, lock};
 use crate::error::{Error, Result};
 
 /// Smaller buffers come from the heap, so that a kept label costs its own size.
 const MIN_POOLED: usize = 32 << 10;
-const HUGE_PAGE: usize = 2 << 20;
+/// On small pages, buffers of this size compete for the sets of the processor's cache and for its TLB.
+const MIN_ON_HUGE_PAGES: usize = 128 << 10;
+/// The first buffers that are smaller than a huge page are cut from this much memory.
+const ARENA_BYTES: usize = 8 * HUGE_PAGE;
 const MAX_IDLE_BUFFERS: usize = 32;
 /// Idle memory is limited to this many batches of the largest idle buffer.
 const MAX_IDLE_BATCHES: usize = 8;
 
 pub struct BufferPool {
-    idle: Arc<Mutex<VecDeque<MmapMut>>>,
+    idle: Arc<Mutex<VecDeque<Arena>>>,
+    arena: Mutex<Option<Arena>>,
     per_batch: AtomicUsize,
     process: Process,
 }
 
 /// Returns its memory to the pool when the batch's last view dies.
 struct PooledMemory {
-    memory: Option<MmapMut>,
-    idle: Weak<Mutex<VecDeque<MmapMut>>>,
+    memory: Option<Arena>,
+    idle: Weak<Mutex<VecDeque<Arena>>>,
     per_batch: usize,
     process: Process,
 }
@@ -35,6 +38,7 @@ impl Default for BufferPool {
     fn default() -> Self {
         Self {
             idle: Arc::default(),
+            arena: Mutex::default(),
             per_batch: AtomicUsize::new(1),
             process: Process::current(),
         }
@@ -42,7 +46,7 @@ impl Default for BufferPool {
 }
 
 impl BufferPool {
-    fn reuse(&self, bytes: usize) -> Option<MmapMut> {
+    fn reuse(&self, bytes: usize) -> Option<Arena> {
         let mut idle = lock(&self.idle);
         // The latest first: it may still be in the processor's cache.
         let fitting = idle
@@ -59,21 +63,26 @@ impl BufferPool {
         drop((idle, outgrown));
         None
     }
-}
 
-fn fresh(bytes: usize) -> Option<MmapMut> {
-    // Slack lets batches of varying size share buffers, and costs nothing until it is touched.
-    let step = if bytes >= HUGE_PAGE {
-        HUGE_PAGE
-    } else {
-        bytes.next_power_of_two() / 4
-    };
-    let memory = MmapMut::map_anon(bytes.checked_next_multiple_of(step)?).ok()?;
-    #[cfg(target_os = "linux")]
-    if bytes >= HUGE_PAGE {
-        let _ = memory.advise_range(memmap2::Advice::HugePage, 0, bytes - bytes % HUGE_PAGE);
+    fn fresh(&self, bytes: usize) -> Option<Arena> {
+        // Slack lets batches of varying size share buffers.
+        let step = if bytes >= HUGE_PAGE {
+            HUGE_PAGE
+        } else {
+            bytes.next_power_of_two() / 4
+        };
+        let room = bytes.checked_next_multiple_of(step)?;
+        if cfg!(target_os = "linux") && (MIN_ON_HUGE_PAGES..HUGE_PAGE).contains(&bytes) {
+            let mut arena = lock(&self.arena);
+            if arena.is_none() {
+                *arena = Arena::new(ARENA_BYTES, ARENA_BYTES);
+            }
+            if let piece @ Some(_) = arena.as_mut().and_then(|arena| arena.split_off(room)) {
+                return piece;
+            }
+        }
+        Arena::new(room, bytes)
     }
-    Some(memory)
 }
 
 impl Allocator for BufferPool {
@@ -81,11 +90,11 @@ impl Allocator for BufferPool {
         if bytes < MIN_POOLED {
             return Buffer::on_heap(bytes);
         }
-        let mut memory = self
+        let memory = self
             .reuse(bytes)
-            .or_else(|| fresh(bytes))
+            .or_else(|| self.fresh(bytes))
             .ok_or(Error::Memory(bytes))?;
-        let start = memory.as_mut_ptr();
+        let start = memory.start();
         let owner = PooledMemory {
             memory: Some(memory),
             idle: Arc::downgrade(&self.idle),
@@ -120,8 +129,8 @@ impl Drop for PooledMemory {
     }
 }
 
-fn is_overfull(idle: &VecDeque<MmapMut>, per_batch: usize) -> bool {
-    let sizes = || idle.iter().map(|memory| memory.len());
+fn is_overfull(idle: &VecDeque<Arena>, per_batch: usize) -> bool {
+    let sizes = || idle.iter().map(Arena::len);
     let allowance = (MAX_IDLE_BATCHES * per_batch * sizes().max().unwrap_or(0)).max(16 * HUGE_PAGE);
     idle.len() > MAX_IDLE_BUFFERS * per_batch || sizes().sum::<usize>() > allowance
 }
@@ -138,6 +147,23 @@ mod tests {
         assert_eq!(pool.allocate(MIN_POOLED).unwrap()[0], 0);
         drop(first);
         assert_eq!(pool.allocate(MIN_POOLED).unwrap()[0], 1);
+    }
+
+    #[test]
+    fn buffers_on_huge_pages_keep_to_their_own_bytes() {
+        let (pool, bytes) = (BufferPool::default(), 3 * MIN_ON_HUGE_PAGES + 1);
+        let filled = |number| {
+            let mut buffer = pool.allocate(bytes).unwrap();
+            buffer.fill(number);
+            (number, buffer)
+        };
+        // More than the arena has room for.
+        let mut kept: Vec<_> = (1..=50).map(filled).collect();
+        drop(pool);
+        kept.retain(|(number, _)| number % 7 == 0);
+        for (number, buffer) in kept {
+            assert_eq!(*buffer, vec![number; bytes]);
+        }
     }
 
     #[test]

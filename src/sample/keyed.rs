@@ -27,18 +27,32 @@ impl KeyedPermutation {
 
     /// `position` must be below the length.
     pub fn at(&self, position: u64) -> u64 {
-        let mask = (1 << self.half_bits) - 1;
-        let mut value = position;
-        loop {
-            let (mut left, mut right) = (value >> self.half_bits, value & mask);
-            for key in self.round_keys {
-                // Addition, since a network of XORs gives only even permutations.
-                (left, right) = (right, left.wrapping_add(mix(right ^ key)) & mask);
-            }
-            value = (left << self.half_bits) | right;
-            if value < self.len {
-                return value;
-            }
+        let mut value = self.step(position);
+        while value >= self.len {
+            value = self.step(value);
         }
+        value
+    }
+
+    /// Replaces each position with its item. The walks go in step, so that the processor overlaps them.
+    pub fn at_each(walks: &mut [(Self, u64)]) {
+        let mut unfinished: Vec<_> = walks.iter_mut().collect();
+        while !unfinished.is_empty() {
+            for (permutation, value) in unfinished.iter_mut().map(|walk| &mut **walk) {
+                *value = permutation.step(*value);
+            }
+            unfinished.retain(|(permutation, value)| *value >= permutation.len);
+        }
+    }
+
+    #[inline]
+    fn step(&self, value: u64) -> u64 {
+        let mask = (1 << self.half_bits) - 1;
+        let (mut left, mut right) = (value >> self.half_bits, value & mask);
+        for key in &self.round_keys {
+            // Addition, since a network of XORs gives only even permutations.
+            (left, right) = (right, left.wrapping_add(mix(right ^ key)) & mask);
+        }
+        (left << self.half_bits) | right
     }
 }

@@ -73,6 +73,21 @@ impl Mixture {
 
     /// The source at a position, and the row in it.
     pub fn locate(&self, position: usize) -> (usize, usize) {
+        let (source, (pass, place)) = self.deal(position);
+        (source, pass.at(place) as usize)
+    }
+
+    /// As `locate` for each position.
+    pub fn locate_all(&self, positions: impl Iterator<Item = usize>) -> Vec<(usize, usize)> {
+        let (sources, mut walks): (Vec<_>, Vec<_>) = positions.map(|at| self.deal(at)).unzip();
+        KeyedPermutation::at_each(&mut walks);
+        let rows = walks.iter().map(|(_, row)| *row as usize);
+        sources.into_iter().zip(rows).collect()
+    }
+
+    /// The source at a position, the shuffle of the pass over it, and the place in that pass.
+    #[inline]
+    fn deal(&self, position: usize) -> (usize, (KeyedPermutation, u64)) {
         let (mut node, mut earlier) = (self.root, position as u64);
         while let Some(fork) = node.checked_sub(self.sizes.len()) {
             let fork = &self.forks[fork];
@@ -88,6 +103,6 @@ impl Mixture {
         }
         let size = self.sizes[node] as u64;
         let pass = KeyedPermutation::new(size, &[self.seed, node as u64, earlier / size]);
-        (node, pass.at(earlier % size) as usize)
+        (node, (pass, earlier % size))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Twister;
 use crate::error::{Error, Result};
-use crate::runtime::{prefetch, try_with_capacity};
+use crate::runtime::{prefer_huge_pages, prefetch, try_with_capacity};
 
 /// From this length on, torch shuffles inside out, with 64-bit draws.
 const WIDE_SHUFFLE: usize = u32::MAX as usize / 20;
@@ -23,6 +23,7 @@ impl Permutation {
         check_length(len)?;
         let mut cells = bytemuck::allocation::try_zeroed_vec::<u32>(len)
             .map_err(|()| Error::Memory(4 * len))?;
+        prefer_huge_pages(&mut cells);
         if len < WIDE_SHUFFLE {
             let own = Box::new(twister.clone());
             Self::skip(len, twister)?;

@@ -25,7 +25,7 @@ pub use local_object::LocalObject;
 pub use mapping::{Mapping, Stamp};
 pub use object::Object;
 pub use paths::{PathList, current_base};
-pub use readahead::ReadAhead;
+pub use readahead::{PassWatch, ReadAhead};
 pub use region::Region;
 pub use shard::{Shard, Storage};
 pub use table::{Span, Table};

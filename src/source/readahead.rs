@@ -68,6 +68,29 @@ impl DiskWatch {
     }
 }
 
+/// Notices whether one thread's batches are a pass in order over a file that comes from disk.
+#[derive(Default)]
+pub struct PassWatch {
+    disk_reads: Option<u64>,
+    /// How much more must be read without the disk before the pass counts as cached.
+    bytes_left: usize,
+}
+
+impl PassWatch {
+    /// To be asked before each batch, which has `bytes`.
+    pub fn is_cold_pass(&mut self, indices: &[i64], bytes: usize) -> bool {
+        if !(indices.windows(2)).all(|pair| pair[0].wrapping_add(1) == pair[1]) {
+            return false;
+        }
+        let count = system::disk_reads();
+        self.bytes_left = match self.disk_reads.replace(count) {
+            Some(earlier) if earlier != count => MIN_PASS_BYTES,
+            _ => self.bytes_left.saturating_sub(bytes),
+        };
+        self.bytes_left > 0
+    }
+}
+
 #[derive(Default)]
 pub struct ReadAhead {
     disk: DiskWatch,

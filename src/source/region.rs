@@ -8,14 +8,13 @@ use std::ops::Range;
 use super::shard::copy_items;
 use super::{Shard, Span, Table};
 use crate::error::{Error, Result};
-use crate::runtime::{CastBuffers, page_size, prefetch};
+use crate::runtime::{CastBuffers, copy_runs, page_size, prefetch_far};
 
 /// How many runs ahead their memory is asked for. They lie too far apart for the processor to guess.
-const PREFETCH_DISTANCE: usize = 8;
+const PREFETCH_DISTANCE: usize = 16;
 /// Within a longer run the processor's own prefetcher takes over.
 const MAX_PREFETCHED_BYTES: usize = 1024;
-/// The processor fetches a line's neighbour by itself, and asking for both is a third slower.
-const PREFETCH_STEP: usize = 128;
+const CACHE_LINE: usize = 64;
 
 pub struct Region<'a> {
     table: &'a Table,
@@ -64,14 +63,16 @@ impl<'a> Region<'a> {
     }
 
     /// Fills `out` with the converted items.
-    pub fn read(&self, out: &mut [u8]) -> Result<()> {
+    pub fn read(&self, out: &mut [u8], past_cache: bool) -> Result<()> {
+        // A conversion reads the items again.
+        let past_cache = past_cache && self.table.conversion().is_identity();
         let buffers = &mut CastBuffers::default();
         let load = |mut stored: &mut [u8]| {
             for part in &self.parts {
                 let bytes = part.rows.len() * part.runs.len() * part.run_bytes;
                 let own;
                 (own, stored) = stored.split_at_mut(bytes);
-                part.copy(own);
+                part.copy(own, past_cache);
             }
         };
         let copy = || {
@@ -151,7 +152,7 @@ impl<'a> Part<'a> {
         })
     }
 
-    fn copy(&self, out: &mut [u8]) {
+    fn copy(&self, out: &mut [u8], past_cache: bool) {
         // SAFETY: `Region::new` has checked that all runs lie inside the shard.
         unsafe {
             match self.run_bytes {
@@ -162,14 +163,15 @@ impl<'a> Part<'a> {
                 bytes => {
                     let prefetched = bytes.min(MAX_PREFETCHED_BYTES);
                     let mut upcoming = self.addresses().skip(PREFETCH_DISTANCE);
-                    for (from, out) in self.addresses().zip(out.chunks_exact_mut(bytes)) {
+                    let runs = self.addresses().map(|from| {
                         if let Some(next) = upcoming.next() {
-                            for offset in (0..prefetched).step_by(PREFETCH_STEP) {
-                                prefetch(next.wrapping_add(offset));
+                            for offset in (0..prefetched).step_by(CACHE_LINE) {
+                                prefetch_far(next.wrapping_add(offset));
                             }
                         }
-                        out.copy_from_slice(std::slice::from_raw_parts(from, bytes));
-                    }
+                        std::slice::from_raw_parts(from, bytes)
+                    });
+                    copy_runs(runs, bytes, out, past_cache);
                 }
             }
         }

@@ -67,6 +67,24 @@ def test_batches_large_enough_for_several_threads(workers, row):
         assert np.array_equal(np.concatenate(batches), whole[order])
 
 
+@pytest.mark.parametrize("batch_size", [2, 97, 1000])
+def test_stripes_of_a_quick_loop_follow_edits_and_leave_kept_batches_alone(monkeypatch, batch_size):
+    monkeypatch.setattr("stoker._core.usable_cores", lambda: 3)
+    x, y = np.random.default_rng(0).random((5000, 400), np.float32), np.arange(5000)
+    original, kept = x.copy(), []
+    loader = stoker.DataLoader(stoker.ArrayDataset(x, y, x[:, :0]), batch_size, shuffle=True)
+    assert loader.explain().native
+    for batch in loader:
+        kept.append(batch)
+        if len(kept) == 3:
+            x += 1
+    del loader
+    assert sorted(np.concatenate([rows for _, rows, _ in kept])) == list(y)
+    for number, (values, rows, nothing) in enumerate(kept):
+        assert np.array_equal(values, (original if number < 3 else x)[rows])
+        assert nothing.shape == (len(rows), 0)
+
+
 @pytest.mark.parametrize("source", NUMBERS)
 @pytest.mark.parametrize("order", "<>")
 def test_astype_is_numpys(source, order):

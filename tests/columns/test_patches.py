@@ -129,6 +129,14 @@ def test_a_mapped_volume_pickles_as_its_path_and_is_watched(tmp_path):
             patches[index]
 
 
+@pytest.mark.parametrize("width", [64, 67])
+def test_batches_too_large_for_the_processors_cache(width):
+    volume = np.random.default_rng(0).random((66, 66, 70), np.float32)
+    patches = stoker.Patches(volume, (64, 64, width), 1)
+    batch = next(iter(stoker.DataLoader(patches, 9)))
+    assert np.array_equal(batch, [patches[index] for index in range(9)])
+
+
 def test_mistakes():
     for arguments, cause in [
         ((VOLUME, (8, 2)), "does not hold one patch"),

@@ -5,6 +5,7 @@ Nothing here loads torch before a tensor is given or asked for.
 
 import functools
 import sys
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
@@ -81,6 +82,11 @@ def to_tensor(array: AnyArray | np.generic) -> "Tensor":
     else:
         tensor = _torch().from_numpy(array.view(np.int16)).view(_torch().bfloat16)
     return tensor
+
+
+def tensor_maker(dtypes: Iterable[AnyDtype]) -> Callable[[AnyArray], "Tensor"]:
+    """The quickest function that does what `to_tensor` does, for arrays of these dtypes."""
+    return to_tensor if any(dtype.names for dtype in dtypes) else _torch().from_numpy
 
 
 def to_bits(tensor: "Tensor") -> AnyArray:

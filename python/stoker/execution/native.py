@@ -45,7 +45,7 @@ class NativeExecutor:
         pending, fetcher = self._pending, self._fetcher
         if self._reads_tensors_ahead and fetcher.refresh(None):
             for queued in self._queued():
-                fetcher.submit(queued)
+                fetcher.queue.submit(fetcher.core_indices(queued), queued.position)
         if not pending:
             self._pull(1)
             if not pending:
@@ -97,7 +97,9 @@ class NativeExecutor:
             else:
                 if not self._lead and fetcher.refresh(task) and self._refuses_python:
                     check_native(fetcher.plan.reasons)
-                pending.append(task if fetcher.submit(task) else _ForPython(task))
+                indices = fetcher.core_indices(task)
+                is_queued = indices is not None and fetcher.queue.submit(indices, task.position)
+                pending.append(task if is_queued else _ForPython(task))
 
     def _queued(self) -> list[Task]:
         return [task for task in self._pending if type(task) is Task]

@@ -104,6 +104,10 @@ impl Gather for PackedTokens {
         self.values.read_spans_ahead(locate);
     }
 
+    fn is_plain_copy(&self) -> bool {
+        self.values.is_plain_copy()
+    }
+
     fn file(&self) -> Option<PathBuf> {
         self.values.file()
     }
@@ -132,6 +136,10 @@ impl Gather for PackedNumbers {
 
     fn step_shape(&self) -> &[usize] {
         &[]
+    }
+
+    fn is_plain_copy(&self) -> bool {
+        true
     }
 
     #[allow(clippy::inline_always)]

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from stoker import _core
-from stoker._util.tensors import AnyArray, AnyDtype
+from stoker._util.tensors import AnyArray, AnyDtype, tensor_maker, to_tensor
 from stoker._util.text import printable
 from stoker._util.types import Batch, Index, Sample, SampleFunction
 from stoker.collate.collator_recipe import Input
@@ -51,14 +52,17 @@ class CompiledPlan:
     def _assembler(self, tree: Node) -> Callable[[list[Output]], Batch]:
         """`build_batch` where no sample is visited, with short cuts for a flat record of stacks."""
         build, wrap = self.build_batch, self._rules.wrap
-        if (
-            self.padder
-            or not isinstance(tree, Record)
-            or tree.kind is not None
-            or not all(isinstance(child, NativeField) for child in tree.children.values())
-            or any(field.form == "list" for field in native_fields(tree))
+        fields = (
+            tree.children.values() if isinstance(tree, Record) and tree.kind is None else [tree]
+        )
+        if self.padder or not all(
+            isinstance(field, NativeField) and field.form != "list" for field in fields
         ):
             return lambda outputs: build and build(iter(outputs), ())
+        if wrap is to_tensor:
+            wrap = tensor_maker(field.dtype for field in native_fields(tree))
+        if not isinstance(tree, Record):
+            return (lambda outputs: wrap(outputs[0])) if wrap else itemgetter(0)
         if tree.is_dict:
             keys = list(tree.children)
             return lambda outputs: dict(

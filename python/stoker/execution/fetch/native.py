@@ -58,15 +58,16 @@ class NativeFetcher(MapFetcher):
 
     def fetch(self, task: Task) -> FetchResult:
         self.refresh(task)
+        if (indices := self.core_indices(task)) is None:
+            return self.fetch_in_python(task)
         try:
             if not self._uses_threads:
-                indices = self._core_indices(task)
-                delivery = None if indices is None else self.queue.run(indices, task.position)
+                delivery = self.queue.run(indices, task.position)
             else:
                 if len(self.queue):
                     # Left behind by Ctrl-C.
                     self.queue = self._new_queue()
-                delivery = self.queue.take(0) if self.submit(task) else None
+                delivery = self.queue.take(0) if self.queue.submit(indices, task.position) else None
         except self.irregular:
             delivery = None
         return self.fetch_in_python(task) if delivery is None else self.finish(delivery, task)
@@ -74,13 +75,18 @@ class NativeFetcher(MapFetcher):
     def fetch_in_python(self, task: Task) -> FetchResult:
         return super().fetch(task)
 
-    def submit(self, task: Task) -> bool:
-        """Queue a task in the core. False if that cannot take it."""
-        # As `_core_indices`, whose call would show in the rate of small batches.
-        position, indices = task if self._spec.batched else (task.position, (task.indices,))
-        if self._index_types is not None and not self._has_traced_types(indices):
-            return False
-        return bool(len(indices) and self._compiled.fields) and self.queue.submit(indices, position)
+    def core_indices(self, task: Task) -> Index:
+        """The task's indices as `queue` takes them, or None if the task is not for the core."""
+        indices = task.indices if self._spec.batched else (task.indices,)
+        # An array's indices reach a dataset as Python's integers, for which each trace holds.
+        if not (
+            type(indices) is np.ndarray
+            or self._index_types is None
+            or self._index_types.issuperset(map(type, indices))
+        ):
+            return None
+        # An edit in mid-epoch may have left no native field.
+        return indices if len(indices) and self._compiled.fields else None
 
     def refresh(self, task: Task | None) -> bool:
         """Plan again if the plan is out of date. If so, `queue` is a new and empty one."""
@@ -172,18 +178,6 @@ class NativeFetcher(MapFetcher):
             compiled.visits_samples,
             self._core_steps,
         )
-
-    def _core_indices(self, task: Task) -> Index:
-        indices = task.indices if self._spec.batched else (task.indices,)
-        if self._index_types is not None and not self._has_traced_types(indices):
-            return None
-        # An edit in mid-epoch may have left no native field.
-        return indices if len(indices) and self._compiled.fields else None
-
-    def _has_traced_types(self, indices: Index) -> bool:
-        """An array's indices reach a dataset as Python's integers, for which each trace holds."""
-        assert self._index_types is not None
-        return type(indices) is np.ndarray or self._index_types.issuperset(map(type, indices))
 
     def _has_stale_rows(self, task: Task) -> bool:
         rows = task.indices if self._spec.batched else (task.indices,)

@@ -26,6 +26,8 @@ use jpeg::{Jpeg, Seeker};
 use pixels::{Layout, Pixels, averaged};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+// They are independent of each other.
+#[allow(clippy::struct_excessive_bools)]
 pub struct Options {
     pub mode: Mode,
     pub exif_orientation: bool,

@@ -253,9 +253,10 @@ mod tests {
     fn portable_and_vector_code_agree() {
         let random = &mut Stream::keyed(&[0]);
         for _ in 0..300 {
-            [compare::<1>, compare::<2>, compare::<3>, compare::<4>]
-                .iter()
-                .for_each(|compare| compare(random));
+            compare::<1>(random);
+            compare::<2>(random);
+            compare::<3>(random);
+            compare::<4>(random);
         }
     }
 }

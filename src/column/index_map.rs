@@ -136,10 +136,7 @@ impl<T: ?Sized> IndexMap<T> {
                 .iter()
                 .map(|&index| from_start(index, end))
                 .collect();
-            // A loop without an early exit vectorises.
-            if (rows.iter()).fold(false, |is_beyond, &row| is_beyond || row >= count)
-                && let Some(slot) = rows.iter().position(|&row| row >= count)
-            {
+            if let Some(slot) = rows.iter().position(|&row| row >= count) {
                 return Some(Err(out_of_range(indices[slot], count)));
             }
             let Kind::Subset {

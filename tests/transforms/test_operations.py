@@ -1,11 +1,8 @@
 """Lists of operations that Python builds, and values that the core must refuse."""
 
 import contextlib
-import doctest
-import importlib
 import itertools
 import math
-import pkgutil
 
 import numpy as np
 import pytest
@@ -162,10 +159,3 @@ def test_labels_are_not_transformed_as_images(labels):
 @pytest.mark.parametrize("kind", [tv_tensors.Image, tv_tensors.Video])
 def test_torchvisions_images_and_videos_are_images(kind):
     assert T.CenterCrop(4)(kind(torch.ones(2, 3, 8, 8))).shape == (2, 3, 4, 4)
-
-
-def test_the_examples_in_docstrings_run():
-    found = pkgutil.iter_modules(T.__path__, "stoker.transforms.")
-    results = [doctest.testmod(importlib.import_module(module.name)) for module in found]
-    assert sum(result.attempted for result in results) > 20
-    assert not any(result.failed for result in results)

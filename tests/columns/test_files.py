@@ -303,3 +303,10 @@ def test_an_array_in_memory_keeps_its_values_in_a_pickle(protocol, dtype):
     dataset = pickle.loads(pickle.dumps(stoker.ArrayDataset(array), protocol))
     [(batch,)] = stoker.DataLoader(dataset, 4)
     assert (batch == array).all()
+
+
+def test_an_array_in_place_of_a_path_is_named(tmp_path):
+    np.save(tmp_path / "x.npy", np.arange(3))
+    with pytest.raises(TypeError, match="this is an array"):
+        stoker.open_array(np.load(tmp_path / "x.npy", mmap_mode="r"))
+    assert len(stoker.open_array(np.array([str(tmp_path / "x.npy")] * 2))) == 6

@@ -69,6 +69,7 @@ def open_array(
         ValueError: A file is damaged, too short or holds pickled objects, the arguments do not fit
             its format, or the shards differ in dtype or row shape.
         KeyError: The file has no array named `key`.
+        TypeError: `path` is an array of numbers, which needs no opening.
         ImportError: h5py or zarr is needed and not installed.
 
     Example:
@@ -77,6 +78,11 @@ def open_array(
         >>> list(stoker.DataLoader(last_column, batch_size=3))
         [array([1, 3, 5])]
     """
+    if isinstance(path, np.ndarray) and path.dtype.kind not in "OSTU":
+        raise TypeError(
+            "open_array takes files, and this is an array. ArrayDataset, Windows and Patches take "
+            "an array as it is"
+        )
     is_single = isinstance(path, str | bytes | os.PathLike) or format_of_object(path)
     paths: list[Any] = [path] if is_single else list(path)  # type: ignore[arg-type]
     chunk_cache = cache_of_size(cache)

@@ -22,6 +22,10 @@ LOCK := locks/current.txt
 INSTALL := uv pip install --quiet --requirements pyproject.toml
 RESOLVE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 OLDEST := $(abspath $(VENV))/oldest
+# The recipes, which cross every layer, and a file for each route and main part.
+QUICK_TESTS := tests/test_recipes.py tests/plan/test_planning.py tests/loader/test_like_torch.py \
+	tests/adapters/pillow/test_deferring.py tests/adapters/tracing/test_generated.py \
+	tests/datasets/test_loading.py tests/columns/test_gathering.py tests/collate/test_pad.py
 
 # Zig links against an old glibc, whichever this machine has.
 ifeq ($(shell uname),Linux)
@@ -31,7 +35,7 @@ WHEEL_ENV := CFLAGS="$(CFLAGS) -DLIBDEFLATE_ASSEMBLER_DOES_NOT_SUPPORT_AVX512VNN
 endif
 BUILD_WHEEL := $(WHEEL_ENV) maturin build --release --locked --strip $(PORTABLE)
 
-.PHONY: demo build test lint wheel test-installs test-oldest test-free-threaded bench soak lock
+.PHONY: demo build quick test lint docs wheel test-installs test-oldest test-free-threaded bench soak lock
 .NOTPARALLEL:
 
 demo: build
@@ -39,6 +43,12 @@ demo: build
 
 build: $(call group,build) $(BIN)/nasm
 	maturin develop --release --locked --uv
+
+quick: $(call group,lint) $(call group,test) build
+	cargo fmt --check
+	ruff check
+	ruff format --check
+	pytest $(QUICK_TESTS) $(ARGS)
 
 test: lint
 	cargo test --locked
@@ -53,6 +63,9 @@ lint: $(call group,lint) $(call group,test) build
 	mypy
 	python -m mypy.stubtest stoker._core
 	python scripts/notices.py --check
+
+docs: $(call group,docs)
+	mkdocs build $(ARGS)
 
 wheel: $(call group,wheel) $(BIN)/nasm
 	rm -f dist/stoker-*
@@ -82,7 +95,7 @@ soak: $(call group,test-core) build
 
 # Keeps the locked versions that still fit. ARGS=--upgrade takes the newest.
 lock: $(call group,installer)
-	$(RESOLVE) $(addprefix --group ,installer wheel lint test bench bench-pillow-simd) --output-file $(LOCK) $(ARGS)
+	$(RESOLVE) $(addprefix --group ,installer wheel lint docs test bench bench-pillow-simd) --output-file $(LOCK) $(ARGS)
 	$(RESOLVE) --group oldest --output-file locks/oldest.txt $(ARGS)
 
 $(BIN)/python:

@@ -25,6 +25,17 @@ jobs:
       - run: rustup toolchain install 1.95 --profile default && rustup default 1.95
       - run: .ci/run
 
+  docs:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v5
+      - run: make docs
+      - uses: actions/upload-artifact@v4
+        with:
+          name: site
+          path: site
+
   oldest:
     runs-on: ubuntu-24.04
     timeout-minutes: 60

@@ -17,7 +17,7 @@ class _Pair(NamedTuple):
 class Padded(_Pair):
     """A padded field, as `PadCollate(lengths=True)` gives it. It is a named tuple.
 
-    Args:
+    Attributes:
         values: The padded array or tensor, with the batch as its first axis.
         lengths: Each sample's length before padding. If several axes are padded, it has a column
             for each.

@@ -45,7 +45,8 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
             unlisted = InclusionLevel.NOT_IN_NAV
             files.append(File.generated(config, _uri(path), content=page, inclusion=unlisted))
     for name, (title, module, packages) in REFERENCE.items():
-        entries = [f"::: {module}.{each}" for each in sorted(_exports(module, packages))]
+        names = sorted(_exports(module, packages), key=lambda each: ("Loader" not in each, each))
+        entries = [f"::: {module}.{each}" for each in names]
         page = "\n\n".join([f"# {title}", *entries])
         files.append(File.generated(config, f"reference/{name}.md", content=page))
     return files
@@ -84,9 +85,17 @@ def _exports(module: str, packages: tuple[str, ...]) -> Iterator[str]:
 
 
 class Docstrings(griffe.Extension):
-    """Rewrites two forms that read well in `help()`, and that griffe does not know."""
+    """Makes the reference show what `help()` does."""
+
+    def on_function_instance(self, *, func: griffe.Function, **_: object) -> None:
+        """Gives the value of a default that is a private constant."""
+        for parameter in func.parameters:
+            constant = func.module.members.get(str(parameter.default))
+            if isinstance(constant, griffe.Attribute) and constant.is_private:
+                parameter.default = constant.value
 
     def on_instance(self, *, obj: griffe.Object, **_: object) -> None:
+        """Rewrites two forms that griffe does not know."""
         if obj.docstring is not None:
             text = re.sub(r"(?m)^Example:$", "Examples:", obj.docstring.value)
             obj.docstring.value = re.sub(r"(?m)^    (\w+(?:, \w+)+)(:.*(?:\n {8}.*)*)", _each, text)

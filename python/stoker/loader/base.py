@@ -34,8 +34,9 @@ class LoaderBase:
     def explain(self) -> Plan:
         """Say what the next epoch will run natively, what in Python and why, and where.
 
-        It loads nothing, and reads the dataset and its transforms as they are now. Once the
-        loader has run, it also names the calls that kept pictures from being deferred.
+        It loads only the few samples that check a trace, and reads the dataset and its transforms
+        as they are now. Once the loader has run, it also names the calls that kept pictures from
+        being deferred.
 
         Returns:
             The plan, which prints as a tree, and has `native`, `reasons`, `worker_mode` and

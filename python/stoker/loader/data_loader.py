@@ -67,8 +67,8 @@ class DataLoader(LoaderBase, Generic[T_co]):
             pictures faster. It is memory, unless there is a `cache_dir`.
         cache_dir: A local folder for the cache, through which all ranks of a machine and later
             runs share it and its budget.
-        optimize: With False, the pictures that your own code opens are left to Pillow. Otherwise
-            the core does their decoding, cropping and resizing, with the same result.
+        optimize: With False, your own code runs as written. Otherwise the core does its work on
+            pictures, and runs a `__getitem__` that only picks rows, with the same result.
         augmentation: Where torchvision's random transforms draw from in a dataset that could be
             native: `"stoker"` for a stream of stoker's own, which is fastest, or `"torch"` for
             the very draws that torch's loader would make.

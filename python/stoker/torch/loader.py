@@ -53,7 +53,8 @@ class DataLoader(_TorchLayout[T_co], LoaderBase, data.DataLoader[T_co]):
             pictures faster. It is memory, unless there is a `cache_dir`.
         cache_dir: A local folder for the cache, through which all ranks of a machine and later
             runs share it and its budget.
-        optimize: With False, the pictures that your own code opens are left to Pillow.
+        optimize: With False, your own code runs as written: its pictures are left to Pillow, and
+            its `__getitem__` is not traced.
         augmentation: `"stoker"` lets torchvision's random transforms in a native dataset draw from
             a stream of stoker's own. With `"torch"` they make torch's very draws. That is the
             default after `install(everywhere=True)`.

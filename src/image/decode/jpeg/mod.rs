@@ -199,6 +199,7 @@ impl<'a> Jpeg<'a> {
         }
         let mut buffer = Scratch::new(self.header.data.len() + unstuff::PADDING)?;
         let window = self.unreduced(pixels.area);
+        let resized = self.header.resized(window.size()).to_vec();
         TABLES.with_borrow_mut(|tables| {
             let scan = unstuff::unstuff(self.header.data, &mut buffer)
                 .and_then(|stream| Scan::new(&self.header, stream, tables, seeker, window));
@@ -209,7 +210,7 @@ impl<'a> Jpeg<'a> {
                 scan.dc_only = self.header.one_sample_blocks();
             }
             libjpeg::decode(
-                self.header.resized(window.size()),
+                &resized,
                 Feed::Scan {
                     scan: &mut scan,
                     vectorised,

@@ -57,8 +57,19 @@ enum Reader<'a> {
     Parallel(ParallelReader<'a>),
 }
 
+/// What a serial reader is made from, should the parallel one give up.
+#[cfg(target_arch = "x86_64")]
+struct Standby<'a> {
+    header: &'a Header<'a>,
+    stream: Stream<'a>,
+    tables: &'a mut Tables,
+    mcus: usize,
+}
+
 pub struct Scan<'a> {
     reader: Reader<'a>,
+    #[cfg(target_arch = "x86_64")]
+    standby: Option<Standby<'a>>,
     mcus_per_row: usize,
     /// The rows of the window that have not been started, in MCUs.
     window: Rect,
@@ -70,7 +81,7 @@ pub struct Scan<'a> {
 impl<'a> Scan<'a> {
     /// `window` is in pixels and starts on an MCU. `None` for a scan that is not plain.
     pub fn new(
-        header: &Header<'_>,
+        header: &'a Header<'a>,
         stream: Stream<'a>,
         tables: &'a mut Tables,
         seeker: Option<&'a mut Seeker>,
@@ -87,6 +98,8 @@ impl<'a> Scan<'a> {
         };
         let scan = |reader| Self {
             reader,
+            #[cfg(target_arch = "x86_64")]
+            standby: None,
             mcus_per_row,
             window,
             left_in_row: 0,
@@ -99,14 +112,41 @@ impl<'a> Scan<'a> {
                 seeker.is_some() && INDEXED_SHARE * window.width * window.height < needed;
             if !index_pays && let Some(reader) = ParallelReader::new(header, &stream, mcus, needed)
             {
-                return Some(scan(Reader::Parallel(reader)));
+                let mut scan = scan(Reader::Parallel(reader));
+                scan.standby = Some(Standby {
+                    header,
+                    stream,
+                    tables,
+                    mcus,
+                });
+                return Some(scan);
             }
         }
         let reader = SerialReader::new(header, stream, tables, seeker, mcus)?;
         Some(scan(Reader::Serial(reader)))
     }
 
-    #[cfg(test)]
+    /// Replaces a parallel reader that has failed. `None` if the data is damaged.
+    #[cfg(target_arch = "x86_64")]
+    #[cold]
+    fn hand_over(&mut self) -> Option<()> {
+        let Reader::Parallel(parallel) = &self.reader else {
+            return None;
+        };
+        let (mcu, checkpoint) = parallel.handover()?;
+        let Standby {
+            header,
+            stream,
+            tables,
+            mcus,
+        } = self.standby.take()?;
+        let mut serial = SerialReader::new(header, stream, tables, None, mcus)?;
+        serial.resume(mcu, checkpoint)?;
+        self.reader = Reader::Serial(serial);
+        Some(())
+    }
+
+    #[cfg(all(test, target_arch = "x86_64"))]
     pub fn is_parallel(&self) -> bool {
         !matches!(self.reader, Reader::Serial(_))
     }
@@ -131,11 +171,17 @@ impl<'a> Scan<'a> {
     pub fn start_row(&mut self) -> Option<usize> {
         self.window.height = self.window.height.checked_sub(1)?;
         let first = self.window.y * self.mcus_per_row + self.window.x;
+        #[cfg(target_arch = "x86_64")]
+        if let Reader::Parallel(reader) = &mut self.reader
+            // SAFETY: the processor has the features.
+            && unsafe { reader.seek(first) }.is_none()
+        {
+            self.hand_over()?;
+        }
         match &mut self.reader {
             Reader::Serial(reader) => reader.seek(first)?,
             #[cfg(target_arch = "x86_64")]
-            // SAFETY: the processor has the features.
-            Reader::Parallel(reader) => unsafe { reader.seek(first)? },
+            Reader::Parallel(_) => {}
         }
         self.window.y += 1;
         Some(self.window.width)
@@ -147,7 +193,7 @@ impl<'a> Scan<'a> {
     pub fn decode_mcu(
         &mut self,
         blocks: &mut [Block],
-        slot: impl Fn(Place) -> usize,
+        slot: impl Fn(Place) -> usize + Copy,
     ) -> Option<()> {
         self.read_mcu(blocks, slot, |_| false)
     }
@@ -156,14 +202,20 @@ impl<'a> Scan<'a> {
     fn read_mcu(
         &mut self,
         blocks: &mut [Block],
-        slot: impl Fn(Place) -> usize,
-        is_dc_only: impl Fn(Place) -> bool,
+        slot: impl Fn(Place) -> usize + Copy,
+        is_dc_only: impl Fn(Place) -> bool + Copy,
     ) -> Option<()> {
+        #[cfg(target_arch = "x86_64")]
+        if let Reader::Parallel(reader) = &mut self.reader
+            // SAFETY: the processor has the features.
+            && unsafe { reader.decode_mcu(blocks, slot, is_dc_only) }.is_none()
+        {
+            self.hand_over()?;
+        }
         match &mut self.reader {
             Reader::Serial(reader) => reader.decode_mcu(blocks, slot, is_dc_only),
             #[cfg(target_arch = "x86_64")]
-            // SAFETY: the processor has the features.
-            Reader::Parallel(reader) => unsafe { reader.decode_mcu(blocks, slot, is_dc_only) },
+            Reader::Parallel(_) => Some(()),
         }
     }
 }

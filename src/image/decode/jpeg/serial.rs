@@ -199,7 +199,8 @@ impl<'a> SerialReader<'a> {
         )
     }
 
-    fn resume(&mut self, mcu: usize, checkpoint: Checkpoint) -> Option<()> {
+    /// Moves to `mcu`, at which `checkpoint` was taken.
+    pub fn resume(&mut self, mcu: usize, checkpoint: Checkpoint) -> Option<()> {
         let following = mcu / self.interval + 1;
         self.mcu = mcu;
         self.bits = Bits::with_remaining(self.stream.bytes, checkpoint.remaining)?;

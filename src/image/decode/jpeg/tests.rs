@@ -317,12 +317,13 @@ mod parallel {
     use super::*;
     use crate::runtime::simd::has_avx512;
 
-    /// Whether the reader was the parallel one, and the blocks that it gave before any failure.
+    /// Whether the reader was the parallel one at the start and at the end, and the blocks that it
+    /// gave before any failure.
     fn blocks(
         file: &[u8],
         region: Rect,
         seeker: Option<&mut Seeker>,
-    ) -> Option<(bool, Vec<block::Block>)> {
+    ) -> Option<([bool; 2], Vec<block::Block>)> {
         let jpeg = open(file);
         let window = jpeg.canvas(region).unwrap().area;
         let mut buffer = vec![0xA5; jpeg.header.data.len() + unstuff::PADDING];
@@ -330,10 +331,11 @@ mod parallel {
         let mut tables = Tables::default();
         let mut scan = Scan::new(&jpeg.header, stream, &mut tables, seeker, window)?;
         let (mut all, count) = (Vec::new(), scan::places(&jpeg.header)?.len());
+        let at_start = scan.is_parallel();
         loop {
             let mut mcu = vec![[0; 64]; count];
             if scan.fill_mcu(&mut mcu).is_none() {
-                return Some((scan.is_parallel(), all));
+                return Some(([at_start, scan.is_parallel()], all));
             }
             all.extend(mcu);
         }
@@ -348,22 +350,27 @@ mod parallel {
 
     #[test]
     fn it_reads_what_the_serial_reader_reads() {
-        let (mut dice, mut taken) = (Dice(7), 0);
+        let (mut dice, mut kept, mut given_up) = (Dice(7), 0, 0);
         for case in 0..60 {
             let file = dice.long_file();
             let size = open(&file).size();
             for region in [size.whole(), dice.region(size), dice.region(size)] {
-                let (is_parallel, read) = blocks(&file, region, None).unwrap();
+                let ([at_start, at_end], read) = blocks(&file, region, None).unwrap();
                 assert!(
                     Some(read) == serial_blocks(&file, region),
                     "{case} {region:?}"
                 );
-                taken += usize::from(is_parallel);
+                kept += usize::from(at_end);
+                given_up += usize::from(at_start && !at_end);
             }
         }
         assert!(
-            if has_avx512() { taken > 90 } else { taken == 0 },
-            "{taken}"
+            if has_avx512() {
+                kept > 20 && given_up > 20
+            } else {
+                kept + given_up == 0
+            },
+            "{kept} {given_up}"
         );
     }
 
@@ -408,7 +415,7 @@ mod parallel {
         for (region, is_parallel) in [(whole, has_avx512()), (last_row, false)] {
             let mut seeker = Seeker::new(None);
             assert_eq!(
-                blocks(&file, region, Some(&mut seeker)).unwrap().0,
+                blocks(&file, region, Some(&mut seeker)).unwrap().0[0],
                 is_parallel
             );
             assert_eq!(seeker.into_extended().is_none(), is_parallel);

@@ -5,6 +5,9 @@
 //! but a reader that is out of step soon falls into step by chance, and stays there. A lane's tokens
 //! are used only from where it stood exactly where the true reader stands. Whatever lies between is
 //! read one symbol at a time, so no guess can change the result.
+//!
+//! In flat or periodic pictures, and where blocks are so full that they have no end code, lanes may
+//! never fall into step. This reader then gives up, and the serial one goes on from there.
 
 mod lanes;
 mod symbols;
@@ -12,6 +15,7 @@ mod tokens;
 
 use super::block::Block;
 use super::header::{Header, MAX_COMPONENTS};
+use super::index::Checkpoint;
 use super::scan::{Place, places};
 use super::unstuff::{PADDING, Stream};
 use lanes::{LANES, Round, Tile};
@@ -25,6 +29,10 @@ const MIN_SEGMENT_BITS: u64 = 1024;
 const MAX_SEGMENT_BITS: u64 = 8 * 4096;
 /// Symbols that the true reader reads by itself before it looks for a lane again.
 const SCALAR_RUN: usize = 48;
+/// The symbols that may be read alone: one for so many bits of the first round's segment, and
+/// so many more for each tile that a lane has given. Beyond that, the serial reader is faster.
+const SEGMENT_BITS_PER_LONE_SYMBOL: u32 = 2;
+const LONE_SYMBOLS_PER_TILE: usize = 2;
 
 pub struct ParallelReader<'a> {
     bytes: &'a [u8],
@@ -41,8 +49,12 @@ pub struct ParallelReader<'a> {
     tokens: Tokens,
     /// Where `tokens` end.
     position: Position,
-    /// False once the data has ended or shown damage.
+    /// False once the data has ended or shown damage, or this reader has given up.
     has_more: bool,
+    /// How many more symbols may be read alone before it gives up.
+    patience: usize,
+    /// Whether it has, so that `tokens` end with an MCU.
+    gave_up: bool,
     round: Round,
     /// The round's first lane that may still be of use.
     lane: usize,
@@ -64,7 +76,7 @@ impl<'a> ParallelReader<'a> {
         {
             return None;
         }
-        Some(Self {
+        let mut reader = Self {
             bytes: stream.bytes,
             end: end as u32,
             symbols: Symbols::new(header)?,
@@ -76,9 +88,22 @@ impl<'a> ParallelReader<'a> {
             tokens: Tokens::new()?,
             position: Position::default(),
             has_more: true,
+            patience: 0,
+            gave_up: false,
             round: Round::default(),
             lane: LANES,
-        })
+        };
+        reader.patience = (reader.segment_bits() / SEGMENT_BITS_PER_LONE_SYMBOL) as usize;
+        Some(reader)
+    }
+
+    /// After a failure: the MCU from which the serial reader can go on, unless the data is at fault.
+    pub fn handover(&self) -> Option<(usize, Checkpoint)> {
+        let checkpoint = Checkpoint {
+            remaining: 8 * self.bytes.len() as u32 - self.position.bit,
+            predictors: self.predictors,
+        };
+        (self.gave_up && self.tokens.whole_blocks() == 0).then_some((self.mcu, checkpoint))
     }
 
     /// Decodes the next MCU into the blocks that `slot` picks.
@@ -121,12 +146,20 @@ impl<'a> ParallelReader<'a> {
             self.lane = 0;
         }
         while !self.follow_a_lane() && self.has_more && self.tokens.room() > 1024 {
+            if self.patience < SCALAR_RUN {
+                self.finish_mcu();
+                self.gave_up = std::mem::take(&mut self.has_more);
+                break;
+            }
+            self.patience -= SCALAR_RUN;
             self.read_alone(SCALAR_RUN);
             if self.lane == LANES {
                 break;
             }
         }
-        self.has_more &= self.tokens.find_blocks(self.position.count == 0);
+        if !self.tokens.find_blocks(self.position.count == 0) {
+            (self.has_more, self.gave_up) = (false, false);
+        }
         Some(())
     }
 
@@ -166,10 +199,17 @@ impl<'a> ParallelReader<'a> {
                 self.tokens.extend(&[first]);
                 self.tokens.extend(&round.tiles(lane)[tile + 1..end]);
                 (*position, self.lane) = (round.position(lane, end), lane);
+                self.patience += LONE_SYMBOLS_PER_TILE * (end - tile);
                 return true;
             }
         }
         false
+    }
+
+    fn finish_mcu(&mut self) {
+        while self.has_more && (self.position.count, self.position.block) != (0, 0) {
+            self.read_alone(1);
+        }
     }
 
     fn read_alone(&mut self, symbols: usize) {

@@ -23,9 +23,9 @@ INSTALL := uv pip install --quiet --requirements pyproject.toml
 RESOLVE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 OLDEST := $(abspath $(VENV))/oldest
 # The recipes, which cross every layer, and a file for each route and main part.
-QUICK_TESTS := tests/test_recipes.py tests/plan/test_planning.py tests/loader/test_like_torch.py \
+QUICK_TESTS := tests/test_recipes.py tests/loader/test_like_torch.py tests/collate/test_pad.py \
 	tests/adapters/pillow/test_deferring.py tests/adapters/tracing/test_generated.py \
-	tests/datasets/test_loading.py tests/columns/test_gathering.py tests/collate/test_pad.py
+	tests/datasets/test_loading.py
 
 # Zig links against an old glibc, whichever this machine has.
 ifeq ($(shell uname),Linux)

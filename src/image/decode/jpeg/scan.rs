@@ -7,18 +7,18 @@
 
 use super::block::Block;
 use super::header::{Header, MAX_COMPONENTS};
-use super::index::Seeker;
+use super::index::{Seeker, Shape};
 #[cfg(target_arch = "x86_64")]
 use super::parallel::ParallelReader;
 use super::serial::{SerialReader, Tables};
-use super::unstuff::Stream;
+use super::unstuff::{PADDING, Stream};
 use crate::image::{Rect, Size};
 
 /// The standard's limit.
 pub const MAX_MCU_BLOCKS: usize = 10;
 
-/// The parallel reader passes over MCUs so fast that a seek index, which only the serial one can
-/// use, pays for a window of under one in this many of the MCUs up to its end.
+/// The parallel reader passes over MCUs so fast that a seek index, by which only the serial one can
+/// jump, pays for a window of under one in this many of the MCUs up to its end.
 #[cfg(target_arch = "x86_64")]
 const INDEXED_SHARE: usize = 4;
 
@@ -84,7 +84,7 @@ impl<'a> Scan<'a> {
         header: &'a Header<'a>,
         stream: Stream<'a>,
         tables: &'a mut Tables,
-        seeker: Option<&'a mut Seeker>,
+        mut seeker: Option<&'a mut Seeker>,
         window: Rect,
     ) -> Option<Self> {
         let mcu = header.mcu();
@@ -96,6 +96,13 @@ impl<'a> Scan<'a> {
             width: window.width.div_ceil(mcu.width),
             height: window.height.div_ceil(mcu.height),
         };
+        if let Some(seeker) = &mut seeker {
+            seeker.fit(Shape {
+                bytes: stream.bytes.len() - PADDING,
+                mcus,
+                components: header.components.len(),
+            });
+        }
         let scan = |reader| Self {
             reader,
             #[cfg(target_arch = "x86_64")]
@@ -108,10 +115,14 @@ impl<'a> Scan<'a> {
         #[cfg(target_arch = "x86_64")]
         if crate::runtime::simd::has_avx512() {
             let needed = (window.y + window.height - 1) * mcus_per_row + window.x + window.width;
-            let index_pays =
-                seeker.is_some() && INDEXED_SHARE * window.width * window.height < needed;
-            if !index_pays && let Some(reader) = ParallelReader::new(header, &stream, mcus, needed)
+            let index = seeker.as_ref().and_then(|seeker| seeker.index());
+            let index_pays = index
+                .is_some_and(|index| index.frontier() > (window.y * mcus_per_row).max(needed / 2))
+                && INDEXED_SHARE * window.width * window.height < needed;
+            if !index_pays
+                && let Some(mut reader) = ParallelReader::new(header, &stream, mcus, needed)
             {
+                reader.record_in(seeker);
                 let mut scan = scan(Reader::Parallel(reader));
                 scan.standby = Some(Standby {
                     header,
@@ -130,17 +141,17 @@ impl<'a> Scan<'a> {
     #[cfg(target_arch = "x86_64")]
     #[cold]
     fn hand_over(&mut self) -> Option<()> {
-        let Reader::Parallel(parallel) = &self.reader else {
+        let Reader::Parallel(parallel) = &mut self.reader else {
             return None;
         };
-        let (mcu, checkpoint) = parallel.handover()?;
+        let (mcu, checkpoint, seeker) = parallel.handover()?;
         let Standby {
             header,
             stream,
             tables,
             mcus,
         } = self.standby.take()?;
-        let mut serial = SerialReader::new(header, stream, tables, None, mcus)?;
+        let mut serial = SerialReader::new(header, stream, tables, seeker, mcus)?;
         serial.resume(mcu, checkpoint)?;
         self.reader = Reader::Serial(serial);
         Some(())

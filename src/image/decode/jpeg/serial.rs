@@ -6,9 +6,9 @@
 use super::block::{Bits, Block};
 use super::header::{Header, MAX_COMPONENTS};
 use super::huffman::{AcTable, DcTable};
-use super::index::{Checkpoint, SeekIndex, Seeker, Shape};
+use super::index::{Checkpoint, SeekIndex, Seeker};
 use super::scan::{Place, places};
-use super::unstuff::{PADDING, Stream};
+use super::unstuff::Stream;
 
 /// One thread's tables. Files from one encoder share theirs, so they are kept.
 #[derive(Default)]
@@ -75,7 +75,7 @@ impl<'a> SerialReader<'a> {
         header: &Header<'_>,
         stream: Stream<'a>,
         tables: &'a mut Tables,
-        mut seeker: Option<&'a mut Seeker>,
+        seeker: Option<&'a mut Seeker>,
         mcus: usize,
     ) -> Option<Self> {
         let interval = match header.restart_interval {
@@ -85,15 +85,8 @@ impl<'a> SerialReader<'a> {
         if stream.bounds.len() != mcus.div_ceil(interval) + 1 {
             return None;
         }
-        let frontier = seeker.as_mut().and_then(|seeker| {
-            let (bytes, components) = (stream.bytes.len() - PADDING, header.components.len());
-            seeker.fit(Shape {
-                bytes,
-                mcus,
-                components,
-            });
-            seeker.index().map(SeekIndex::frontier)
-        });
+        let index = seeker.as_ref().and_then(|seeker| seeker.index());
+        let frontier = index.map(SeekIndex::frontier);
         Some(Self {
             codings: tables.codings(header)?,
             seeker,

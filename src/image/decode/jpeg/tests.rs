@@ -148,9 +148,7 @@ fn by_scan(
     Some(cut(&pixels, region))
 }
 
-/// Turns AVX-512 off, since its reader would make no index for so large a window.
 fn full_index(file: &[u8]) -> Option<Arc<SeekIndex>> {
-    WITHOUT_AVX512.set(true);
     let (mut jpeg, mut seeker) = (open(file), Seeker::new(None));
     let whole = jpeg.size().whole();
     by_scan(&mut jpeg, whole, Some(&mut seeker), true).unwrap();
@@ -402,6 +400,29 @@ mod parallel {
     }
 
     #[test]
+    fn it_records_the_index_that_the_serial_reader_records() {
+        let (mut dice, mut compared) = (Dice(10), 0);
+        for case in 0..40 {
+            let file = dice.long_file();
+            let size = open(&file).size();
+            let regions = [dice.region(size), dice.region(size), size.whole()];
+            let [ours, serial] = [false, true].map(|is_serial| {
+                WITHOUT_AVX512.set(is_serial);
+                let mut seeker = Seeker::new(None);
+                for region in regions {
+                    blocks(&file, region, Some(&mut seeker));
+                }
+                seeker.into_extended()
+            });
+            let parts =
+                [&ours, &serial].map(|index| index.as_ref().and_then(|index| index.parts()));
+            assert!(parts[0] == parts[1], "{case}");
+            compared += usize::from(parts[0].is_some());
+        }
+        assert!(compared > 30, "{compared}");
+    }
+
+    #[test]
     fn a_small_window_is_left_to_the_index() {
         let mut dice = Dice(9);
         let mut files = std::iter::repeat_with(|| dice.long_file());
@@ -412,13 +433,14 @@ mod parallel {
             height: 1,
             ..whole
         };
-        for (region, is_parallel) in [(whole, has_avx512()), (last_row, false)] {
-            let mut seeker = Seeker::new(None);
-            assert_eq!(
-                blocks(&file, region, Some(&mut seeker)).unwrap().0[0],
-                is_parallel
-            );
-            assert_eq!(seeker.into_extended().is_none(), is_parallel);
+        let index = full_index(&file);
+        for (region, index, is_parallel) in [
+            (whole, index.clone(), has_avx512()),
+            (last_row, None, has_avx512()),
+            (last_row, index, false),
+        ] {
+            let read = blocks(&file, region, Some(&mut Seeker::new(index)));
+            assert_eq!(read.unwrap().0[0], is_parallel);
         }
     }
 }

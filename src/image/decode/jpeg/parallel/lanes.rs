@@ -146,16 +146,15 @@ impl Readers {
         self.block =
             _mm512_mask_permutexvar_epi32(self.block, ended, self.block, cast(symbols.following));
 
-        // The value is worked out in the upper halves, where the entry has its mask.
-        let raw = _mm512_and_si512(
-            _mm512_rolv_epi32(_mm512_rol_epi32::<16>(window), entry),
-            entry,
-        );
-        let negative = _mm512_cmple_epu16_mask(_mm512_add_epi16(raw, raw), entry);
+        // The value is worked out in the upper halves, where the entry has its mask. The lower ones
+        // keep the entry's bits.
+        let rotated = _mm512_rolv_epi32(_mm512_rol_epi32::<16>(window), entry);
+        let raw = _mm512_and_si512(_mm512_or_si512(rotated, _mm512_set1_epi32(0xFFFF)), entry);
+        let negative = _mm512_mask_cmple_epu16_mask(0xAAAA_AAAA, _mm512_add_epi16(raw, raw), entry);
         let value = _mm512_mask_sub_epi16(raw, negative, raw, entry);
         _mm512_maskz_ternarylogic_epi32::<SELECT>(
             active,
-            _mm512_set1_epi32(0xFFFF),
+            _mm512_set1_epi32(0xFF00),
             progress,
             value,
         )

@@ -15,7 +15,7 @@ mod tokens;
 
 use super::block::Block;
 use super::header::{Header, MAX_COMPONENTS};
-use super::index::Checkpoint;
+use super::index::{Checkpoint, SeekIndex, Seeker};
 use super::scan::{Place, places};
 use super::unstuff::{PADDING, Stream};
 use lanes::{LANES, Round, Tile};
@@ -43,6 +43,9 @@ pub struct ParallelReader<'a> {
     /// How many MCUs the scan has, and how many of them will be read.
     mcus: usize,
     needed: usize,
+    seeker: Option<&'a mut Seeker>,
+    /// The MCU at which the index wants its next checkpoint.
+    frontier: usize,
 
     mcu: usize,
     predictors: [i16; MAX_COMPONENTS],
@@ -83,6 +86,8 @@ impl<'a> ParallelReader<'a> {
             places: places(header)?,
             mcus,
             needed,
+            seeker: None,
+            frontier: usize::MAX,
             mcu: 0,
             predictors: [0; MAX_COMPONENTS],
             tokens: Tokens::new()?,
@@ -97,13 +102,39 @@ impl<'a> ParallelReader<'a> {
         Some(reader)
     }
 
+    /// Has the reader extend this index, though it never jumps by it.
+    pub fn record_in(&mut self, seeker: Option<&'a mut Seeker>) {
+        let index = seeker.as_ref().and_then(|seeker| seeker.index());
+        self.frontier = index.map_or(usize::MAX, SeekIndex::frontier);
+        self.seeker = seeker;
+    }
+
     /// After a failure: the MCU from which the serial reader can go on, unless the data is at fault.
-    pub fn handover(&self) -> Option<(usize, Checkpoint)> {
-        let checkpoint = Checkpoint {
-            remaining: 8 * self.bytes.len() as u32 - self.position.bit,
+    pub fn handover(&mut self) -> Option<(usize, Checkpoint, Option<&'a mut Seeker>)> {
+        (self.gave_up && self.tokens.whole_blocks() == 0)
+            .then(|| (self.mcu, self.checkpoint(), self.seeker.take()))
+    }
+
+    #[inline]
+    fn checkpoint(&self) -> Checkpoint {
+        Checkpoint {
+            remaining: 8 * self.bytes.len() as u32 - self.position.bit + self.tokens.bits_left(),
             predictors: self.predictors,
-        };
-        (self.gave_up && self.tokens.whole_blocks() == 0).then_some((self.mcu, checkpoint))
+        }
+    }
+
+    /// Counts some MCUs as read.
+    #[inline]
+    #[target_feature(enable = "avx512f,avx512bw")]
+    fn advance(&mut self, mcus: usize) -> Option<()> {
+        self.mcu += mcus;
+        if self.mcu == self.frontier && self.mcu < self.mcus {
+            let checkpoint = self.checkpoint();
+            let seeker = self.seeker.as_mut()?;
+            seeker.record(checkpoint);
+            self.frontier = seeker.index()?.frontier();
+        }
+        Some(())
     }
 
     /// Decodes the next MCU into the blocks that `slot` picks.
@@ -117,20 +148,21 @@ impl<'a> ParallelReader<'a> {
         while self.tokens.whole_blocks() < self.places.len() {
             self.read_more()?;
         }
-        self.mcu += 1;
-        (self.tokens).take_blocks(&self.places, &mut self.predictors, blocks, slot, is_dc_only)
+        (self.tokens).take_blocks(&self.places, &mut self.predictors, blocks, slot, is_dc_only)?;
+        self.advance(1)
     }
 
     /// Passes over the MCUs before `target`.
     #[target_feature(enable = "avx512f,avx512bw,avx512vbmi,avx512vbmi2,bmi2,popcnt")]
     pub fn seek(&mut self, target: usize) -> Option<()> {
         while self.mcu < target {
-            let mcus = (target - self.mcu).min(self.tokens.whole_blocks() / self.places.len());
+            let mcus = (target.min(self.frontier) - self.mcu)
+                .min(self.tokens.whole_blocks() / self.places.len());
             if mcus == 0 {
                 self.read_more()?;
             }
             (self.tokens).skip_mcus(mcus, &self.places, &mut self.predictors);
-            self.mcu += mcus;
+            self.advance(mcus)?;
         }
         Some(())
     }

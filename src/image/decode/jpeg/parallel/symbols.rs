@@ -15,8 +15,8 @@ pub const FULL: u8 = 64;
 /// Counts from here on tell of an end-of-block code. Those between `FULL` and this tell of damage.
 pub const ENDED: u8 = 129;
 
-/// One decoded symbol: its block's count of coefficients after it in the second byte, and the value
-/// of the last of those in the upper half. The count is 1 for a DC term, and never 0.
+/// One decoded symbol: its bits in the first byte, its block's count of coefficients after it in the
+/// second, and the value of the last of those in the upper half. The count is 1 for a DC term.
 pub type Token = u32;
 
 /// A place between two symbols. Two readers that agree on it agree on all that follows.
@@ -142,6 +142,6 @@ impl Symbols {
             position.count = 0;
             position.block = self.following[usize::from(position.block) % 16] as u8;
         }
-        value << 16 | u32::from(count) << 8
+        value << 16 | u32::from(count) << 8 | bits
     }
 }

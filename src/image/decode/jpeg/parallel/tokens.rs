@@ -31,18 +31,18 @@ const WANTED: [u8; 64] = {
     wanted
 };
 
-/// Sorts the bytes of sixteen tokens into counts, low bytes and high bytes.
+/// Sorts the bytes of sixteen tokens into the planes.
 const BY_PLANE: [u8; 64] = {
     let (mut order, mut at) = ([0; 64], 0);
-    while at < 48 {
-        order[at as usize] = at % 16 * 4 + at / 16 + 1;
+    while at < 64 {
+        order[at as usize] = at % 16 * 4 + (at / 16 + 1) % 4;
         at += 1;
     }
     order
 };
 
 pub struct Tokens {
-    /// The counts, and the low and the high bytes of the values.
+    /// The counts, the low and the high bytes of the values, and the symbols' bits.
     planes: Scratch<[u8; PLANE]>,
     len: usize,
     /// The first token of each block, and lastly the end of the last whole block.
@@ -56,7 +56,7 @@ impl Tokens {
         let mut starts = Scratch::new(PLANE).ok()?;
         starts[0] = 0;
         Some(Self {
-            planes: Scratch::new(3).ok()?,
+            planes: Scratch::new(4).ok()?,
             len: 0,
             starts,
             blocks: 0..0,
@@ -71,6 +71,17 @@ impl Tokens {
         CAPACITY - self.len
     }
 
+    /// How many bits the tokens that have not been taken were coded in.
+    #[inline]
+    pub fn bits_left(&self) -> u32 {
+        let first = usize::from(self.starts[self.blocks.start]);
+        self.planes[3][first..self.len]
+            .iter()
+            .copied()
+            .map(u32::from)
+            .sum()
+    }
+
     /// Makes room by dropping the blocks that have been taken.
     pub fn drop_taken(&mut self) {
         let first = usize::from(self.starts[self.blocks.start]);
@@ -82,8 +93,12 @@ impl Tokens {
 
     #[inline]
     pub fn push(&mut self, token: Token) {
-        for (plane, byte) in self.planes.iter_mut().zip(&token.to_le_bytes()[1..]) {
-            plane[self.len] = *byte;
+        for (plane, byte) in self
+            .planes
+            .iter_mut()
+            .zip(token.rotate_right(8).to_le_bytes())
+        {
+            plane[self.len] = byte;
         }
         self.len += 1;
     }
@@ -99,7 +114,7 @@ impl Tokens {
             let tokens = _mm512_mask_compress_epi32(tile, present, tile);
             let sorted = _mm512_permutexvar_epi8(cast(BY_PLANE), tokens);
             let parts: [__m128i; 4] = cast(sorted);
-            for (plane, &part) in parts[..3].iter().enumerate() {
+            for (plane, &part) in parts.iter().enumerate() {
                 // SAFETY: each plane has room for sixteen tokens from each tile, as asserted.
                 unsafe { _mm_storeu_si128(planes.add(plane * PLANE + len).cast(), part) };
             }

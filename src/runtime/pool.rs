@@ -75,7 +75,7 @@ impl BufferPool {
         if cfg!(target_os = "linux") && (MIN_ON_HUGE_PAGES..HUGE_PAGE).contains(&bytes) {
             let mut arena = lock(&self.arena);
             if arena.is_none() {
-                *arena = Arena::new(ARENA_BYTES, ARENA_BYTES);
+                *arena = Arena::shared(ARENA_BYTES);
             }
             if let piece @ Some(_) = arena.as_mut().and_then(|arena| arena.split_off(room)) {
                 return piece;

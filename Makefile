@@ -90,7 +90,7 @@ test-free-threaded: $(call group,wheel) $(BIN)/nasm
 bench: $(call group,bench) build
 	python benches/run.py $(ARGS)
 
-soak: $(call group,test-core) build
+soak: $(call group,test) build
 	python scripts/soak.py $(ARGS)
 
 # Keeps the locked versions that still fit. ARGS=--upgrade takes the newest.

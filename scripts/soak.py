@@ -1,12 +1,13 @@
 """Runs every executor of both faces under abuse, and fails on a wrong batch, a hang or a leak.
 
-    python scripts/soak.py [--minutes 10] [--seed 0] [--faces numpy torch]
+    python scripts/soak.py [--minutes 20] [--seed 0] [--faces numpy torch] [--data routes ...]
 
 Epochs are broken off, meet bad files, lose a worker or live through a fork. The seed fixes what is
 tried, but not the timing. It needs Linux and the test dependencies.
 """
 
 import argparse
+import contextlib
 import ctypes
 import faulthandler
 import gc
@@ -21,20 +22,17 @@ import time
 import traceback
 import warnings
 from collections import Counter, deque
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import psutil
-from PIL import Image
+from soak_datasets import BAD_FILES, GROUPS, SAMPLES
 
 import stoker
-from stoker import transforms
 
-# Every value of a sample equals its index, which has to fit in a pixel.
-SAMPLES = 90
-BAD_FILES = {7: "empty", 30: "truncated", 31: "garbage", 88: "missing"}
 FACES = {"numpy": "stoker", "torch": "stoker.torch"}
 HANG_SECONDS = 120
 SETTLE_SECONDS = 10
@@ -51,67 +49,12 @@ def require(condition, problem):
         raise SoakError(problem)
 
 
-def write_files(root):
-    paths = [root / f"{index}.{'jpg' if index % 3 else 'png'}" for index in range(SAMPLES)]
-    for index, path in enumerate(paths):
-        Image.new("RGB", (40 + index, 130 - index), (index,) * 3).save(path, quality=100)
-    for index, damage in BAD_FILES.items():
-        whole = paths[index].read_bytes()
-        paths[index].unlink()
-        contents = {"empty": b"", "truncated": whole[: len(whole) // 2], "garbage": whole[::-1]}
-        if damage in contents:
-            paths[index].write_bytes(contents[damage])
-    np.save(root / "rows.npy", np.arange(SAMPLES, dtype=np.float32).repeat(4000).reshape(-1, 4000))
-    return paths
+def collate_in_python(samples):
+    return stoker.default_collate(samples)
 
 
-class Filled:
-    """Samples of one size, made in Python."""
-
-    def __init__(self, size):
-        self.size = size
-
-    def __len__(self):
-        return SAMPLES
-
-    def __getitem__(self, index):
-        return np.full(self.size, index, np.float32), index
-
-
-class Stream(stoker.IterableDataset):
-    def __iter__(self):
-        return map(Filled(5000).__getitem__, stoker.shard(range(SAMPLES)))
-
-
-class PillowPictures:
-    def __init__(self, paths):
-        self.paths = paths
-
-    def __len__(self):
-        return len(self.paths)
-
-    def __getitem__(self, index):
-        with Image.open(self.paths[index]) as picture:
-            return np.array(picture.resize((64, 64))), index
-
-
-def stack_by_hand(samples):
-    return [np.stack(field) for field in zip(*samples, strict=True)]
-
-
-def make_datasets(root):
-    paths, indices = write_files(root), np.arange(SAMPLES)
-    steps = [transforms.RandomResizedCrop(64), transforms.PILToTensor()]
-    return {
-        "native rows": stoker.ArrayDataset(root / "rows.npy", indices),
-        "native files": stoker.ArrayDataset(
-            stoker.Images(paths, transforms.Compose(steps)), indices
-        ),
-        "small": Filled(3),
-        "large": Filled(10_000),
-        "stream": Stream(),
-        "Python files": PillowPictures(paths),
-    }
+def unchanged(batch):
+    return batch
 
 
 class Setup(NamedTuple):
@@ -142,7 +85,7 @@ class Trial:
         return f"{self.setup} on {self.data} with {self.options}"
 
 
-def draw_trial(setup, datasets, draws):
+def draw_trial(setup, datasets, draws, cache_dir):
     executor = setup.executor
     data = draws.choice([name for name in datasets if executor != "native" or "native" in name])
     options = {"batch_size": draws.choice([1, 4, 7, 12, 25]), "shuffle": data != "stream"}
@@ -151,7 +94,9 @@ def draw_trial(setup, datasets, draws):
     if executor != "native" and (
         draws.random() < 0.3 or ("native" in data and executor == "inline")
     ):
-        options["collate_fn"] = stack_by_hand
+        options["collate_fn"] = collate_in_python
+    if executor in ("thread", "process") and draws.random() < 0.2:
+        options["batch_transform"] = unchanged
     if setup.has_workers:
         options |= {
             "worker_mode": executor,
@@ -162,8 +107,8 @@ def draw_trial(setup, datasets, draws):
         }
     if executor == "process":
         options["multiprocessing_context"] = draws.choice(["fork", "fork", "forkserver"])
-    if data == "native files" and (setup.persistent or executor != "process"):
-        options["cache"] = draws.choice([None, "200kB", "4MB"])
+    if "files" in data and (cache := draws.choice([None, "200kB", "4MB"])):
+        options |= {"cache": cache, "cache_dir": draws.choice([None, cache_dir / cache])}
     generator = stoker.Generator().manual_seed(draws.getrandbits(32))
     face = importlib.import_module(FACES[setup.face])
     loader = face.DataLoader(datasets[data], generator=generator, **options)
@@ -171,10 +116,20 @@ def draw_trial(setup, datasets, draws):
     return Trial(setup, data, options, loader, set(multiprocessing.active_children()))
 
 
+def arrays_in(batch):
+    if isinstance(batch, Mapping):
+        # A packed row's other fields count positions and pieces.
+        batch = [batch["input_ids"]] if "input_ids" in batch else list(batch.values())
+    if isinstance(batch, list | tuple):
+        return [array for field in batch for array in arrays_in(field)]
+    return [np.asarray(batch)]
+
+
 def indices_in(batch):
-    values, indices = map(np.asarray, batch)
-    require((indices == values.reshape(len(indices), -1).T).all(), f"wrong values for {indices}")
-    return indices.tolist()
+    arrays = [array.reshape(len(array), -1) for array in arrays_in(batch)]
+    indices = arrays[-1][:, :1]
+    require(all((array == indices).all() for array in arrays), f"wrong values for {indices.T}")
+    return indices.ravel().tolist()
 
 
 class Reading:
@@ -291,7 +246,7 @@ class Abuse:
         if self._luck.random() < 0.1:
             self.kept.append((batch, indices_in(batch)))
         else:
-            np.asarray(batch[0])[:] = 255
+            arrays_in(batch)[0][:] = 255
 
     def _check_kept(self):
         for batch, indices in self.kept:
@@ -332,7 +287,7 @@ def settled_usage(first):
     return usage
 
 
-def soak(datasets, faces, seconds, seed):
+def soak(datasets, faces, seconds, seed, cache_dir):
     draws = random.Random(seed)
     abuse = Abuse(draws)
 
@@ -345,21 +300,21 @@ def soak(datasets, faces, seconds, seed):
             raise
 
     # These last the whole run, so that what grows inside one loader or worker shows too.
-    residents = [draw_trial(setup, datasets, draws) for face in faces for setup in setups_of(face)]
+    residents = [
+        draw_trial(setup, datasets, draws, cache_dir) for face in faces for setup in setups_of(face)
+    ]
     for trial in residents:
         run(trial, abuse.whole)
-    # The fork server stays once it has been started.
-    list(
-        stoker.DataLoader(
-            datasets["small"], 50, num_workers=1, multiprocessing_context="forkserver"
-        )
-    )
+    # The fork server stays once it has been started, and so do some libraries' threads.
+    for name, dataset in datasets.items():
+        list(stoker.DataLoader(dataset, 50, on_error="skip" if "files" in name else "raise"))
+    list(stoker.DataLoader(range(2), num_workers=1, multiprocessing_context="forkserver"))
     first, started = Usage.now(), time.monotonic()
     print(f"at the start: {first}", flush=True)
     while True:
         for resident in draws.sample(residents, len(residents)):
             run(resident, abuse.run, False)
-            visitor = draw_trial(resident.setup, datasets, draws)
+            visitor = draw_trial(resident.setup, datasets, draws, cache_dir)
             for _ in range(draws.randint(1, 3)):
                 run(visitor, abuse.run, True)
             del visitor
@@ -372,9 +327,10 @@ def soak(datasets, faces, seconds, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--minutes", type=float, default=10, help="the last round is completed")
+    parser.add_argument("--minutes", type=float, default=20, help="the last round is completed")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--faces", nargs="+", choices=FACES, default=list(FACES))
+    parser.add_argument("--data", nargs="+", choices=GROUPS, default=list(GROUPS))
     arguments = parser.parse_args()
     for expected in (
         "skipped sample",
@@ -386,9 +342,16 @@ def main():
     # A hang ends the program, with every thread's traceback.
     faulthandler.register(signal.SIGALRM, chain=True)
     multiprocessing.set_forkserver_preload([FACES[face] for face in arguments.faces])
-    with tempfile.TemporaryDirectory() as root:
-        datasets = make_datasets(Path(root))
-        counts = soak(datasets, arguments.faces, arguments.minutes * 60, arguments.seed)
+    with contextlib.ExitStack() as stack:
+
+        def folder():
+            return Path(stack.enter_context(tempfile.TemporaryDirectory()))
+
+        datasets = {}
+        for group in arguments.data:
+            datasets |= stack.enter_context(GROUPS[group](folder()))
+        seconds = arguments.minutes * 60
+        counts = soak(datasets, arguments.faces, seconds, arguments.seed, folder())
     print("passed:", ", ".join(f"{count} {way}" for way, count in sorted(counts.items())))
 
 

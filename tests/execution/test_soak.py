@@ -8,7 +8,7 @@ import pytest
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the soak needs Linux")
 
 SOAK = Path(__file__).parents[2] / "scripts" / "soak.py"
-ONE_ROUND = ["--minutes", "0", "--faces", "numpy"]
+ONE_ROUND = ["--minutes", "0", "--faces", "numpy", "--data", "routes"]
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import os
 import numpy as np
 import pytest
 
-from tests.remote.servers import KEY_ID, SECRET, TOKEN, Proxy, running_moto
+from tests.remote.servers import KEY_ID, SECRET, TOKEN, Proxy, running_moto, uploader_for
 
 _BUCKET_NUMBERS = itertools.count()
 
@@ -38,17 +38,7 @@ def moto_port():
 
 @pytest.fixture(scope="session")
 def uploader(moto_port):
-    import botocore.config
-    import botocore.session
-
-    return botocore.session.Session().create_client(
-        "s3",
-        "us-east-1",
-        endpoint_url=f"http://127.0.0.1:{moto_port}",
-        aws_access_key_id=KEY_ID,
-        aws_secret_access_key=SECRET,
-        config=botocore.config.Config(proxies={}, defaults_mode="legacy"),
-    )
+    return uploader_for(moto_port)
 
 
 @pytest.fixture(autouse=True)

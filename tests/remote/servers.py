@@ -36,6 +36,20 @@ def running_moto(environment):
             process.kill()
 
 
+def uploader_for(port):
+    import botocore.config
+    import botocore.session
+
+    return botocore.session.Session().create_client(
+        "s3",
+        "us-east-1",
+        endpoint_url=f"http://127.0.0.1:{port}",
+        aws_access_key_id=KEY_ID,
+        aws_secret_access_key=SECRET,
+        config=botocore.config.Config(proxies={}, defaults_mode="legacy"),
+    )
+
+
 @dataclasses.dataclass
 class Request:
     method: str

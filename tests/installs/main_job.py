@@ -60,11 +60,14 @@ class Ramps:
 
     thread_safe = False
 
+    def __init__(self):
+        self.values = np.arange(10_016)
+
     def __len__(self):
         return 16
 
     def __getitem__(self, index):
-        return np.arange(index, index + 10_000)
+        return self.values[index : index + 10_000]
 
 
 class ThreadSafeRamps(Ramps):

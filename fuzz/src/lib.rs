@@ -1,7 +1,9 @@
 //! What the fuzz targets share: decoding with no Pillow to fall back on.
 
 use stoker::error::{Error, Result};
-use stoker::image::decode::{self, Encoded, Fallback, FallbackPixels, Options, Picture};
+use stoker::image::decode::{
+    self, Encoded, Fallback, FallbackPixels, HeldPicture, Options, Picture,
+};
 use stoker::image::{Mode, Rect, Size};
 
 struct Refusal;
@@ -15,15 +17,24 @@ impl Fallback for Refusal {
 }
 
 pub fn open(file: &[u8], mode: Mode) -> Option<Picture<'_>> {
+    open_as(file, mode, false)
+}
+
+pub fn open_as(file: &[u8], mode: Mode, class_numbers: bool) -> Option<Picture<'_>> {
     let options = Options {
         mode,
         exif_orientation: true,
         draft: true,
         max_pixels: 1 << 17,
         load_truncated: false,
-        class_numbers: false,
+        class_numbers,
     };
     decode::open(Encoded::whole(file), options, &Refusal).ok()
+}
+
+/// The picture as deferred code gets it, if that is not left to Pillow.
+pub fn hold(file: &[u8]) -> Option<HeldPicture> {
+    HeldPicture::open(Box::new(file.to_vec())).ok()?
 }
 
 /// A number that follows from all of the input, so that plain picture files serve as seeds.

@@ -1,7 +1,8 @@
 //! A picture that stands in for one which Pillow has loaded, and may be read many times.
 //!
-//! There is no fallback here: a file is accepted only if Pillow is certain to load it, so that no
-//! error comes later than it would have.
+//! A file is accepted only if Pillow is certain to load it, so that no error reaches the user later
+//! than it would have. A read still fails where libjpeg would guess at damaged data, and the caller
+//! then lets Pillow decode the file.
 
 use std::panic::catch_unwind;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};

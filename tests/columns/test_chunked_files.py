@@ -343,8 +343,8 @@ def test_a_missing_library_is_named_with_its_command(tmp_path):
     hdf5, store = run_python(
         code, write_hdf5(tmp_path / "a"), write_zarr(tmp_path / "z")
     ).splitlines()
-    assert 'pip install "stoker[hdf5]"' in hdf5
-    assert 'pip install "stoker[zarr]"' in store
+    assert hdf5.endswith("pip install h5py")
+    assert store.endswith("pip install zarr")
 
 
 def test_workers_forks_and_exit_while_threads_decode(tmp_path):

@@ -428,7 +428,7 @@ def test_only_arrow_data_needs_pyarrow():
     """
     text, error = run_python(code).splitlines()
     assert text == "text"
-    assert 'pip install "stoker[arrow]"' in error
+    assert error.endswith("pip install pyarrow")
 
 
 def test_numbers_and_lists_in_chunks_are_normalized():

@@ -21,15 +21,15 @@ _exiting_thread: int | None = None
 
 
 @functools.cache
-def import_library(name: str, extra: str, purpose: str) -> ModuleType:
+def import_library(name: str, purpose: str) -> ModuleType:
     """Imports a library that decodes chunks, or says how to install it."""
     try:
         module = importlib.import_module(name)
     except ImportError as error:
         package = name.partition(".")[0]
-        raise ImportError(
-            f'{purpose} needs {package}: pip install "stoker[{extra}]"', name=package
-        ) from error
+        # Not stoker's extra: a pip that does not see this stoker would look for that name on PyPI.
+        message = f"{purpose} needs {package}: pip install {package}"
+        raise ImportError(message, name=package) from error
     # The latest hooks run first, so these come before the library's own, which may take its lock.
     atexit.register(_close_for_good)
     if hasattr(os, "register_at_fork"):

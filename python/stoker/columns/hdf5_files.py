@@ -126,7 +126,7 @@ class _Reader:
 
 
 def _h5py() -> ModuleType:
-    return import_library("h5py", "hdf5", "an HDF5 file")
+    return import_library("h5py", "an HDF5 file")
 
 
 def _open_file(path: str) -> "h5py.File":

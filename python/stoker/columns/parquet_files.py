@@ -96,4 +96,4 @@ def _count_leaves(kind: pa.DataType) -> int:
 
 
 def _parquet() -> ModuleType:
-    return import_library("pyarrow.parquet", "arrow", "a Parquet file")
+    return import_library("pyarrow.parquet", "a Parquet file")

@@ -107,7 +107,7 @@ def open_table(
         import pyarrow
     except ImportError as error:
         raise ImportError(
-            'open_table needs pyarrow for this source: pip install "stoker[arrow]"', name="pyarrow"
+            "open_table needs pyarrow for this source: pip install pyarrow", name="pyarrow"
         ) from error
     from stoker.columns.arrow_files import file_columns, table_columns
 

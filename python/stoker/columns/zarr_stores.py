@@ -78,7 +78,7 @@ class ZarrArray:
 
 
 def _zarr() -> ModuleType:
-    return import_library("zarr", "zarr", "a zarr store")
+    return import_library("zarr", "a zarr store")
 
 
 def _find(group: "zarr.Group", key: str | None) -> object:

@@ -1,5 +1,6 @@
 import sys
 
+import h5py
 import numpy as np
 import pytest
 import torchvision
@@ -7,7 +8,7 @@ import torchvision
 import stoker
 from stoker.cli import peer
 from stoker.cli.recipes import open_pictures, training_transform
-from tests.support import assert_same
+from tests.support import assert_same, run_python
 
 QUICK = ("--seconds", 0.05, "--size", 16, "--batch-size", 4)
 
@@ -67,3 +68,15 @@ def test_rows_that_torch_cannot_collate(command, tmp_path):
 def test_a_raw_file_needs_its_dtype(command, sources):
     result = command("bench", sources["raw"][0])
     assert (result.code, "dtype" in result.err) == (2, True)
+
+
+def test_a_missing_library_is_an_error_without_a_traceback(tmp_path):
+    h5py.File(tmp_path / "rows.h5", "w").close()
+    code = """
+        import sys
+        sys.modules["h5py"], sys.stderr = None, sys.stdout
+        from stoker.cli import main
+        print(main(["bench", sys.argv[1]]))
+    """
+    lines = run_python(code, tmp_path / "rows.h5").splitlines()
+    assert lines == ["stoker: error: an HDF5 file needs h5py: pip install h5py", "2"]

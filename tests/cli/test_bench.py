@@ -4,6 +4,7 @@ import h5py
 import numpy as np
 import pytest
 import torchvision
+import zarr
 
 import stoker
 from stoker.cli import peer
@@ -80,3 +81,9 @@ def test_a_missing_library_is_an_error_without_a_traceback(tmp_path):
     """
     lines = run_python(code, tmp_path / "rows.h5").splitlines()
     assert lines == ["stoker: error: an HDF5 file needs h5py: pip install h5py", "2"]
+
+
+def test_a_zarr_store_is_not_taken_for_pictures(command, tmp_path):
+    zarr.open_group(tmp_path / "store", mode="w").create_array("x", data=np.ones((9, 2)))
+    facts = command("bench", tmp_path / "store", "--key", "x", *QUICK, "-j", 0, "--json").json
+    assert (facts["samples"], facts["recipe"], facts["torch_not_measured"]) == (9, None, None)

@@ -16,6 +16,7 @@ from stoker.cli import arguments as options
 from stoker.cli.output import Exit, Facts, counted, progress, report
 from stoker.cli.recipes import PictureDataset, add_recipe, open_pictures, training_transform
 from stoker.columns.array_files import open_array
+from stoker.columns.zarr_stores import is_zarr
 from stoker.datasets.array_dataset import ArrayDataset
 from stoker.diagnostics.timing import steady_rate
 from stoker.loader.data_loader import DataLoader
@@ -36,7 +37,7 @@ _ENDLESS = 1 << 50
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "path", metavar="PATH", help="a folder of pictures, a pack or an array file"
+        "path", metavar="PATH", help="a folder of pictures, a pack, an array file or a zarr store"
     )
     parser.add_argument(
         "--batch-size",
@@ -56,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-torch", action="store_true", help="measure stoker alone")
     add_recipe(parser)
     options.add_skip_hidden(parser)
-    parser.add_argument("--key", help="which array of an .npz or .safetensors file")
+    parser.add_argument("--key", help="which array of an .npz, .safetensors, HDF5 or zarr source")
     parser.add_argument("--dtype", type=np.dtype, help="the items of a raw file")
     parser.add_argument(
         "--row-length",
@@ -68,7 +69,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Exit:
-    has_pictures = os.path.isdir(os.path.expanduser(arguments.path))
+    path = os.path.expanduser(arguments.path)
+    has_pictures = os.path.isdir(path) and not is_zarr(path)
     dataset = _open(arguments, has_pictures)
     sampler = RandomSampler(dataset, replacement=True, num_samples=_ENDLESS)
     ours: DataLoader[Sample] = DataLoader(

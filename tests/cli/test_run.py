@@ -117,6 +117,16 @@ def test_called_as_a_function_it_returns(command, tmp_path):
     assert "name a script" in command("run", "--explain").err
 
 
+@pytest.mark.parametrize(
+    ("launcher", "advice"),
+    [("python", "in: stoker run"), ("python3.12", "in: stoker run"), ("torchrun", "-m stoker run")],
+)
+def test_a_launcher_in_the_place_of_the_script(command, launcher, advice, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = command("run", launcher, "train.py")
+    assert (result.code, advice in result.err) == (2, True)
+
+
 @LAUNCHES
 def test_it_reaches_the_scripts_own_processes_and_no_others(tmp_path):
     write(tmp_path / "train.py", FAMILY)

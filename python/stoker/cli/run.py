@@ -7,6 +7,7 @@ its stack. `startup/sitecustomize.py` does the rest there.
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -45,13 +46,23 @@ def run(arguments: argparse.Namespace) -> int:
     if sys.flags.ignore_environment or sys.flags.no_site:
         raise ValueError("run needs PYTHONPATH and site, so start Python without -E, -I and -S")
     if not arguments.is_module:
-        os.stat(program[0])
+        _check_script(program[0])
     command = [sys.executable, *_interpreter_flags(), "-m" if arguments.is_module else "--"]
     environment = _environment(program[0], arguments.is_module, arguments.explain)
     # Signals and the exit status need no forwarding then. Windows has no real exec.
     if arguments.owns_process and os.name == "posix":
         os.execve(sys.executable, command + program, environment)
     return subprocess.call(command + program, env=environment)
+
+
+def _check_script(script: str) -> None:
+    # Other wrappers, such as `time`, go in front of the whole command, so people try that here.
+    if not os.path.exists(script):
+        if re.fullmatch(r"python[\d.]*", script):
+            raise ValueError(f"run takes the place of {script}, as in: stoker run train.py")
+        if script == "torchrun":
+            raise ValueError("torchrun comes first, as in: torchrun OPTIONS -m stoker run train.py")
+    os.stat(script)
 
 
 def _interpreter_flags() -> list[str]:

@@ -15,6 +15,7 @@ from torch.utils import data
 import stoker
 import stoker.torch
 from stoker.torch import DataLoader
+from tests.support import run_python
 from tests.torch.comparing import assert_same, check_against_torch, run
 
 ROWS = data.TensorDataset(torch.arange(46.0).view(23, 2), torch.arange(23))
@@ -237,3 +238,21 @@ def test_getitems_gets_a_tensor_of_indices_as_it_is(workers):
     assert [batch.tolist() for batch in loader] == [[0, 1], [2, 3], [4]]
     loader = DataLoader(list(range(9)), batch_sampler=batches, num_workers=workers)
     assert [batch.tolist() for batch in loader] == [[0, 1], [2, 3], [4]]
+
+
+def test_without_torch_the_import_says_how_to_go_on():
+    code = """
+        import sys
+
+        class Absent:
+            def find_spec(name, *_):
+                if name == "torch":
+                    raise ModuleNotFoundError(name=name)
+
+        sys.meta_path.insert(0, Absent)
+        try:
+            import stoker.torch
+        except ModuleNotFoundError as error:
+            print(error.name, error)
+    """
+    assert run_python(code).startswith("torch stoker.torch needs torch: pip install torch")

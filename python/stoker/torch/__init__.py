@@ -2,7 +2,16 @@
 
 from typing import Any
 
-from torch.utils import data as _data
+try:
+    from torch.utils import data as _data
+except ModuleNotFoundError as _error:
+    if _error.name != "torch":
+        raise
+    raise ModuleNotFoundError(
+        "stoker.torch needs torch: pip install torch. stoker.DataLoader works without it, and "
+        "yields NumPy arrays",
+        name="torch",
+    ) from None
 from torch.utils.data import (
     BatchSampler,
     ChainDataset,

@@ -182,6 +182,9 @@ class AugMix(_Policy):
         (60, 40)
     """
 
+    # torch's rounding depends on the processor. Ours is the same on all.
+    _fuses_grid = True
+
     def __init__(
         self,
         severity: int = 3,
@@ -209,6 +212,7 @@ class AugMix(_Policy):
             "alpha": self.alpha,
             "all_ops": bool(self.all_ops),
             "has_fill": self.fill is not None,
+            "fuses_grid": self._fuses_grid,
         }
 
 

@@ -120,6 +120,7 @@ fn any_step(random: &mut Stream) -> Value {
         17 | 18 => value!(["AugMix", {
             severity: 10, mixture_width: 2, chain_depth: 0, alpha: 1.0, all_ops: true,
             has_fill: true,
+            fuses_grid: true,
             policy: {bins: 10, interpolation: filter, fill: [9.0], v2: (random.chance(0.5))}
         }]),
         _ => value!(["RandAugment", {

@@ -165,9 +165,19 @@ def _copy(step: Theirs, cls: type[Transform], **changed: object) -> Transform:
         ours.policies = step._policies if hasattr(step, "_fill") else step.policies
     elif isinstance(ours, T.AugMix):
         ours.num_magnitude_bins = step._PARAMETER_MAX
+        ours._fuses_grid = _torch_fuses_products()
     elif isinstance(ours, T.FiveCrop):
         ours._keeps_type = _is_v2(step)
     return ours
+
+
+def _torch_fuses_products() -> bool:
+    """Whether `bmm` uses fused multiply-adds, which MKL decides by the processor's maker."""
+    factor = 1 + 2**-12
+    points = to_tensor(np.tile(np.array([-1, factor, 0], np.float32), (1, 128, 1)))
+    matrix = to_tensor(np.tile(np.array([1 + 2**-11, factor, 0], np.float32), (1, 2, 1)))
+    # The terms cancel, except for a last bit of the square that only a fused sum keeps.
+    return bool(points.bmm(matrix.transpose(1, 2)).any())
 
 
 def _describe_v2(step: Theirs, cls: type[Transform], given: Input) -> Described:

@@ -19,6 +19,8 @@ pub struct TensorArithmetic {
     pub v2: bool,
     /// Without a fill, a warp's edges fade to black once, and with one they are blended again.
     pub has_fill: bool,
+    /// Whether the matrix product that makes a warp's grid uses fused multiply-adds.
+    pub fuses_grid: bool,
 }
 
 /// An operation of the automatic augmentations.

@@ -17,6 +17,7 @@ settings! {
         all_ops: bool,
         /// On tensors, no fill blends with the edges differently from a fill of zero.
         has_fill: bool,
+        fuses_grid: bool,
         policy: Policy,
     }
 }
@@ -89,6 +90,7 @@ impl Step for AugMix {
             arithmetic: ops::TensorArithmetic {
                 v2: self.policy.v2,
                 has_fill: self.has_fill,
+                fuses_grid: self.fuses_grid,
             },
         })
     }

@@ -74,7 +74,7 @@ impl Grid {
         let from_middle = |at: usize, len: usize| at as f32 - (len - 1) as f32 * 0.5;
         let (first, y) = (from_middle(first, width), from_middle(y, height));
         // torch multiplies tiny matrices itself, without fusing.
-        let is_fused = 6 * self.size.area() >= 400;
+        let is_fused = self.how.fuses_grid && 6 * self.size.area() >= 400;
         let (mut places, mut fractions) = ([0; RUN], [0.0; RUN]);
         for index in 0..RUN {
             let across = (first + index as f32) * a;

@@ -26,6 +26,8 @@ OLDEST := $(abspath $(VENV))/oldest
 QUICK_TESTS := tests/test_recipes.py tests/loader/test_like_torch.py tests/collate/test_pad.py \
 	tests/adapters/pillow/test_deferring.py tests/adapters/tracing/test_generated.py \
 	tests/datasets/test_loading.py
+# A file's tests share costly fixtures, and many start workers of their own.
+IN_PARALLEL := --numprocesses logical --maxprocesses 4 --dist loadfile
 
 # Zig links against an old glibc, whichever this machine has.
 ifeq ($(shell uname),Linux)
@@ -52,7 +54,7 @@ quick: $(call group,lint) $(call group,test) build
 
 test: lint
 	cargo test --locked
-	pytest $(ARGS)
+	pytest $(IN_PARALLEL) $(ARGS)
 
 lint: $(call group,lint) $(call group,test) build
 	cargo fmt --check

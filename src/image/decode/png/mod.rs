@@ -106,6 +106,15 @@ pub(super) fn decode(
     Ok(whole.then(|| (Body::Decoded(pixels), Orientation::default())))
 }
 
+/// Takes a chunk from the front of `rest`, and gives its name and its body. The CRC is left there.
+fn take_chunk<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8; 4], &'a [u8])> {
+    let (&length, after) = rest.split_first_chunk()?;
+    let (name, after) = after.split_first_chunk()?;
+    let body;
+    (body, *rest) = after.split_at_checked(u32::from_be_bytes(length) as usize)?;
+    Some((name, body))
+}
+
 /// Whether the file was whole.
 fn read_frame(reader: &mut Reader<Cursor<&[u8]>>, out: &mut [u8]) -> Result<bool> {
     let width = reader.info().width as usize;

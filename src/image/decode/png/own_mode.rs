@@ -10,8 +10,8 @@ use png::{ColorType, Decoder};
 
 use super::super::pixels::{Layout, Pixels};
 use super::classes::read_packed;
-use super::read_frame;
 use super::rows::{FilteredRows, MAX_COMPRESSION};
+use super::{read_frame, take_chunk};
 use crate::error::Result;
 use crate::image::scratch::Scratch;
 use crate::image::{Mode, Size};
@@ -81,9 +81,7 @@ fn image_data(file: &[u8]) -> Option<Vec<&[u8]>> {
         return None;
     }
     loop {
-        let (&length, chunk) = rest.split_first_chunk()?;
-        let (name, chunk) = chunk.split_first_chunk::<4>()?;
-        let (body, chunk) = chunk.split_at_checked(u32::from_be_bytes(length) as usize)?;
+        let (name, body) = take_chunk(&mut rest)?;
         let is_plain = match name {
             b"IEND" => return Some(stream),
             b"IDAT" => {
@@ -100,7 +98,7 @@ fn image_data(file: &[u8]) -> Option<Vec<&[u8]>> {
             _ => true,
         };
         // Pillow has checked the CRCs before the image data, and ignores the others.
-        rest = chunk.get(4..).filter(|_| is_plain)?;
+        rest = rest.get(4..).filter(|_| is_plain)?;
     }
 }
 

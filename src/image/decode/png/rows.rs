@@ -4,6 +4,7 @@
 //! crop as well. Only what a region depends on is unfiltered.
 
 use super::super::pixels::{Layout, Pixels};
+use super::take_chunk;
 use super::unfilter::{LAST_FILTER, unfilter};
 use crate::error::Result;
 use crate::image::scratch::Scratch;
@@ -60,14 +61,13 @@ impl FilteredRows {
 pub fn checked_stream(file: &[u8]) -> Option<Vec<&[u8]>> {
     let (mut rest, mut stream, mut has_ended) = (file.get(8..)?, Vec::new(), false);
     loop {
-        let (&length, after) = rest.split_first_chunk()?;
-        let length = (u32::from_be_bytes(length) as usize).checked_add(4)?;
-        let (chunk, after) = after.split_at_checked(length)?;
-        let (&crc, after) = after.split_first_chunk()?;
-        if crc32fast::hash(chunk) != u32::from_be_bytes(crc) {
+        let start = rest;
+        let (name, body) = take_chunk(&mut rest)?;
+        let (&crc, after) = rest.split_first_chunk()?;
+        if crc32fast::hash(&start[4..8 + body.len()]) != u32::from_be_bytes(crc) {
             return None;
         }
-        match chunk.split_first_chunk()? {
+        match (name, body) {
             (b"IEND", []) => return Some(stream),
             (b"IDAT", body) if !has_ended => stream.push(body),
             _ if stream.is_empty() => {}

@@ -4,102 +4,23 @@
 //! so a slow picture delays no other. The last thread to finish applies `on_error`, and then gathers
 //! the other fields for the samples that remain.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::SyncSender;
 use std::sync::{Arc, OnceLock};
 
 use super::decoding::{self, DecodedField, Interleaving, Placed, SampleSinks, Stack};
 use super::gathering::gather;
-use super::{Batch, Engine, Failure, OnError, Plan, PlannedColumn, Request, batch_steps, stripes};
+use super::runner::Context;
+use super::{Batch, Failure, OnError, PlannedColumn, Request, batch_steps, stripes};
+use crate::collate::Output;
 use crate::column::{Column, Workspace};
 use crate::error::{Error, Result, contain_panic, printable};
-use crate::runtime::{Block, Interrupt, Stage, StageTimes, Stats, Totals};
+use crate::runtime::{Block, Interrupt, Stage, StageTimes};
 use crate::sample::Stream;
-use crate::source::remote::{Limits, Prefetch};
+use crate::source::remote::Prefetch;
 
 /// How many of the following samples are tried when a whole batch is bad.
 const MAX_REPLACEMENT_TRIES: usize = 100;
-
-/// What the jobs of one epoch share.
-pub(super) struct Context {
-    pub plan: Plan,
-    pub engine: Arc<Engine>,
-    pub stats: Stats,
-    pub cancelled: AtomicBool,
-    /// Set if any column is remote.
-    pub network: Option<Limits>,
-    /// Whether batches are made by `stripes`.
-    pub is_striped: bool,
-}
-
-impl Context {
-    fn check_cancelled(&self) -> Result<()> {
-        if self.cancelled.load(Relaxed) {
-            return Err(Error::Runtime("the epoch was stopped".into()));
-        }
-        Ok(())
-    }
-
-    /// Whether `on_error` lets the batch go on after this error.
-    fn tolerates(&self, error: &Error) -> bool {
-        self.plan.on_error != OnError::Raise && error.is_bad_data()
-    }
-}
-
-/// Makes the batches of one plan, on any number of threads at once.
-#[derive(Clone)]
-pub struct Runner(pub(super) Arc<Context>);
-
-impl Runner {
-    pub fn new(plan: Plan, engine: Arc<Engine>) -> Self {
-        let widest = plan
-            .columns
-            .iter()
-            .map(|planned| planned.fields.len())
-            .max();
-        (engine.resources.allocator).expect_per_batch(widest.unwrap_or(1));
-        if let Some(cache) = &engine.cache {
-            let columns = plan
-                .columns
-                .iter()
-                .map(|planned| &planned.column)
-                .filter(|column| !column.recipes().is_empty());
-            cache.expect(columns.map(Column::count).fold(0, usize::saturating_add));
-        }
-        let is_remote = (plan.columns.iter()).any(|planned| planned.column.is_remote());
-        Self(Arc::new(Context {
-            network: is_remote.then(Limits::default),
-            is_striped: !is_remote && stripes::suit(&plan),
-            plan,
-            engine,
-            stats: Stats::default(),
-            cancelled: AtomicBool::new(false),
-        }))
-    }
-
-    /// Makes one batch in the calling thread.
-    pub fn run(&self, request: Request, interrupt: Interrupt<'_>) -> Result<Batch> {
-        Job::new(self.0.clone(), request).run(interrupt)
-    }
-
-    /// Called when a wait for a batch is given up, so that stuck threads cannot delay later epochs.
-    pub fn replace_threads(&self) {
-        self.0.engine.resources.threads.replace_pool();
-    }
-
-    pub fn cancel(&self) {
-        self.0.cancelled.store(true, Relaxed);
-    }
-
-    pub fn take_stats(&self) -> Totals {
-        // In a forked child the lock may belong to a thread that no longer exists.
-        if self.0.engine.resources.threads.is_inherited() {
-            Totals::default()
-        } else {
-            self.0.stats.take()
-        }
-    }
-}
 
 /// A sample's fields that are not in their stacks, with their numbers.
 type Outcome = Result<Vec<(usize, Block)>, Box<Failure>>;
@@ -309,51 +230,13 @@ impl Job {
             if !failures.is_empty() {
                 self.request.indices = kept.iter().map(|sample| sample.index).collect();
             }
+            let mut outputs = self.make_fields(&mut kept, &mut times, interrupt)?;
             let Context {
                 plan,
                 engine,
                 stats,
                 ..
             } = &*self.context;
-            let indices = &self.request.indices;
-            let mut outputs = Vec::with_capacity(plan.columns.len());
-            if self.context.is_striped {
-                outputs = stripes::gather(plan, indices, self.stripes, &engine.resources)?;
-                times.lap(Stage::Read);
-            }
-            let is_done = indices.is_empty() || self.context.is_striped;
-            for (first_field, planned) in plan.numbered_columns().filter(|_| !is_done) {
-                match &planned.column {
-                    Column::Gathered(map) => {
-                        outputs.push(self.reading(interrupt, || {
-                            gather(&planned.fields[0], map, indices, &engine.resources)
-                        })?);
-                        times.lap(Stage::Read);
-                    }
-                    Column::Decoded(map) => {
-                        for (at, field) in planned.fields.iter().enumerate() {
-                            let number = first_field + at;
-                            let decoded = DecodedField {
-                                stack: std::mem::take(&mut self.stacks[number]),
-                                slots: self.outcomes.len(),
-                                samples: kept
-                                    .iter_mut()
-                                    .map(|sample| sample.take(number))
-                                    .collect(),
-                                channels_last: self.interleavings[number].is_on(),
-                            };
-                            outputs.push(decoding::assemble(
-                                field,
-                                map,
-                                map.first().item_size(at),
-                                decoded,
-                                &engine.resources,
-                            )?);
-                        }
-                        times.lap(Stage::Collate);
-                    }
-                }
-            }
             let mut channels_last = Vec::new();
             if !(plan.steps.is_empty() || outputs.is_empty()) {
                 let is_interleaved = |field| {
@@ -379,6 +262,56 @@ impl Job {
                 failures,
             })
         })
+    }
+
+    /// Gathers or assembles each field, for the samples that `on_error` has left.
+    fn make_fields(
+        &mut self,
+        kept: &mut [Decoded],
+        times: &mut StageTimes,
+        interrupt: Interrupt<'_>,
+    ) -> Result<Vec<Output>> {
+        let Context { plan, engine, .. } = &*self.context;
+        let indices = &self.request.indices;
+        if indices.is_empty() {
+            return Ok(Vec::new());
+        }
+        if self.context.is_striped {
+            let outputs = stripes::gather(plan, indices, self.stripes, &engine.resources)?;
+            times.lap(Stage::Read);
+            return Ok(outputs);
+        }
+        let mut outputs = Vec::with_capacity(plan.columns.len());
+        for (first_field, planned) in plan.numbered_columns() {
+            match &planned.column {
+                Column::Gathered(map) => {
+                    outputs.push(self.reading(interrupt, || {
+                        gather(&planned.fields[0], map, indices, &engine.resources)
+                    })?);
+                    times.lap(Stage::Read);
+                }
+                Column::Decoded(map) => {
+                    for (at, field) in planned.fields.iter().enumerate() {
+                        let number = first_field + at;
+                        let decoded = DecodedField {
+                            stack: std::mem::take(&mut self.stacks[number]),
+                            slots: self.outcomes.len(),
+                            samples: kept.iter_mut().map(|sample| sample.take(number)).collect(),
+                            channels_last: self.interleavings[number].is_on(),
+                        };
+                        outputs.push(decoding::assemble(
+                            field,
+                            map,
+                            map.first().item_size(at),
+                            decoded,
+                            &engine.resources,
+                        )?);
+                    }
+                    times.lap(Stage::Collate);
+                }
+            }
+        }
+        Ok(outputs)
     }
 
     /// Applies `on_error`, and returns the decoded samples that make up the batch.

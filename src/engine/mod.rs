@@ -6,15 +6,16 @@ mod gathering;
 mod job;
 mod plan;
 mod queue;
+mod runner;
 mod small_copies;
 mod stripes;
 #[cfg(test)]
 mod tests;
 
 pub use batch_steps::{BatchSteps, MixingStep};
-pub use job::Runner;
 pub use plan::{Batch, Failure, Field, Layout, OnError, Plan, PlannedColumn, Request};
 pub use queue::Queue;
+pub use runner::Runner;
 
 use std::sync::Arc;
 

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use rayon::ThreadPool;
 
-use super::job::{Context, Job};
+use super::job::Job;
+use super::runner::Context;
 use super::small_copies::SmallCopies;
 use super::{Batch, Request, Runner};
 use crate::error::{Error, Result};

@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use super::{Gather, Slots};
 use crate::error::{Error, Result};
-use crate::runtime::{CastBuffers, copy_sample, prefetch};
+use crate::runtime::{CACHE_LINE, CastBuffers, copy_sample, prefetch};
 use crate::source::{ReadAhead, Span, Table};
 
 /// How many samples ahead their memory is asked for, so that the cache misses overlap.
 const PREFETCH_DISTANCE: usize = 12;
 /// Beyond a sample's first lines the processor's own prefetcher takes over.
 const PREFETCH_LINES: usize = 4;
-const CACHE_LINE: usize = 64;
 const MAX_SHORT_ROW: usize = 1024;
 
 pub enum Slicing {

@@ -7,10 +7,10 @@ use std::ops::{Deref, DerefMut, Range};
 use bytemuck::Pod;
 
 use crate::error::{Error, Result};
+use crate::runtime::CACHE_LINE;
 
 /// What a thread may keep. Larger needs are served, and then given back to the system.
 const KEPT_BYTES: usize = 24 << 20;
-const CACHE_LINE: usize = 64;
 
 thread_local! {
     static SPARE: RefCell<Vec<Vec<u64>>> = const { RefCell::new(Vec::new()) };

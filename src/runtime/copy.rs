@@ -5,7 +5,7 @@ pub const SHARE_BYTES: usize = 512 << 10;
 /// A batch this large, with the others in flight, is out of the processor's cache before it is used.
 const MIN_UNCACHED_BATCH: usize = 8 << 20;
 const MIN_UNCACHED_SAMPLE: usize = 4096;
-const LINE: usize = 64;
+pub const CACHE_LINE: usize = 64;
 
 /// Whether to write a batch past the cache, which spares reading the memory that is overwritten.
 pub fn bypasses_cache(batch_bytes: usize, sample_bytes: usize) -> bool {
@@ -58,7 +58,7 @@ pub fn copy_runs<'a>(
     to: &mut [u8],
     past_cache: bool,
 ) {
-    let is_in_lines = (to.as_ptr().addr() | run_bytes).is_multiple_of(LINE);
+    let is_in_lines = (to.as_ptr().addr() | run_bytes).is_multiple_of(CACHE_LINE);
     let pairs = runs.zip(to.chunks_exact_mut(run_bytes));
     #[cfg(target_arch = "x86_64")]
     if past_cache && is_in_lines {
@@ -69,8 +69,8 @@ pub fn copy_runs<'a>(
         // the fence comes before anything else touches them.
         return unsafe {
             for (from, to) in pairs {
-                for (from, to) in
-                    (from.as_chunks::<LINE>().0.iter()).zip(to.as_chunks_mut::<LINE>().0)
+                for (from, to) in (from.as_chunks::<CACHE_LINE>().0.iter())
+                    .zip(to.as_chunks_mut::<CACHE_LINE>().0)
                 {
                     for at in [0, 16, 32, 48] {
                         let vector = _mm_loadu_si128(from.as_ptr().add(at).cast());
@@ -93,10 +93,10 @@ fn stream(from: &[u8], to: &mut [u8]) {
     };
 
     const PREFETCH_DISTANCE: usize = 2048;
-    let (head, rest) = to.split_at_mut(to.as_ptr().align_offset(LINE).min(to.len()));
+    let (head, rest) = to.split_at_mut(to.as_ptr().align_offset(CACHE_LINE).min(to.len()));
     head.copy_from_slice(&from[..head.len()]);
-    let (lines, tail) = rest.as_chunks_mut::<LINE>();
-    let (from_lines, from_tail) = from[head.len()..].as_chunks::<LINE>();
+    let (lines, tail) = rest.as_chunks_mut::<CACHE_LINE>();
+    let (from_lines, from_tail) = from[head.len()..].as_chunks::<CACHE_LINE>();
     tail.copy_from_slice(from_tail);
     #[allow(unsafe_code, clippy::cast_ptr_alignment)]
     // SAFETY: each line is two vectors long, those written are aligned, and the fence comes before
@@ -107,7 +107,7 @@ fn stream(from: &[u8], to: &mut [u8]) {
                 from.as_ptr().wrapping_add(PREFETCH_DISTANCE).cast(),
                 _MM_HINT_NTA,
             );
-            for half in [0, LINE / 2] {
+            for half in [0, CACHE_LINE / 2] {
                 let vector = _mm256_loadu_si256(from.as_ptr().add(half).cast());
                 _mm256_stream_si256(line.as_mut_ptr().add(half).cast(), vector);
             }
@@ -138,7 +138,9 @@ mod tests {
     #[test]
     fn copies_runs_at_any_alignment() {
         let from: Vec<u8> = (1..=255).cycle().take(1000).collect();
-        for (start, run) in (0..LINE).flat_map(|start| [3, 64, 80, 128].map(|run| (start, run))) {
+        for (start, run) in
+            (0..CACHE_LINE).flat_map(|start| [3, 64, 80, 128].map(|run| (start, run)))
+        {
             let runs = || from.chunks_exact(200).map(|row| &row[1..=run]);
             let mut to = vec![0; start + 5 * run];
             copy_runs(runs(), run, &mut to[start..], true);

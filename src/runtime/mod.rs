@@ -21,7 +21,8 @@ pub use buffer::{Allocator, Block, Buffer, SharedBuffer};
 pub use bus_error::{catch_bus_error, installing_once};
 pub use cast::{CastBuffers, Conversion, Scalar, nearest_bfloat, nearest_half};
 pub use copy::{
-    SHARE_BYTES, bypasses_cache, copy_runs, copy_sample, deinterleave, prefetch, prefetch_far,
+    CACHE_LINE, SHARE_BYTES, bypasses_cache, copy_runs, copy_sample, deinterleave, prefetch,
+    prefetch_far,
 };
 pub use helpers::{SPIN, spin_until};
 pub use pages::{page_size, populate, prefer_huge_pages};

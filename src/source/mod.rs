@@ -6,6 +6,7 @@ mod byte_cache;
 mod bytes;
 pub mod chunks;
 mod files;
+mod foreign_end;
 mod local_object;
 mod mapping;
 mod object;
@@ -16,6 +17,7 @@ pub mod remote;
 mod remote_rows;
 pub mod scan;
 mod shard;
+mod strided;
 mod table;
 
 pub use byte_cache::ByteCache;

@@ -5,16 +5,15 @@
 
 use std::ops::Range;
 
-use super::shard::copy_items;
+use super::strided::copy_items;
 use super::{Shard, Span, Table};
 use crate::error::{Error, Result};
-use crate::runtime::{CastBuffers, copy_runs, page_size, prefetch_far};
+use crate::runtime::{CACHE_LINE, CastBuffers, copy_runs, page_size, prefetch_far};
 
 /// How many runs ahead their memory is asked for. They lie too far apart for the processor to guess.
 const PREFETCH_DISTANCE: usize = 16;
 /// Within a longer run the processor's own prefetcher takes over.
 const MAX_PREFETCHED_BYTES: usize = 1024;
-const CACHE_LINE: usize = 64;
 
 pub struct Region<'a> {
     table: &'a Table,

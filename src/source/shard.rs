@@ -9,10 +9,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::backing::Backing;
+use super::foreign_end::ForeignEnd;
 use super::remote::RemoteObject;
+use super::strided::copy_strided;
 use super::{Mapping, Object};
 use crate::error::{Error, Result};
-use crate::runtime::{array_bytes, catch_bus_error, page_size};
+use crate::runtime::array_bytes;
 
 pub enum Storage {
     /// Whatever keeps the memory alive, and whether reading ahead from a file may help.
@@ -24,7 +26,7 @@ pub enum Storage {
 
 pub struct Shard {
     storage: Storage,
-    origin: *const u8,
+    pub(super) origin: *const u8,
     pub(super) rows: usize,
     pub(super) row_stride: isize,
     /// The length and stride of each further axis that is not part of `run`.
@@ -36,80 +38,6 @@ pub struct Shard {
     first_bit: Option<usize>,
     /// Set if the memory is, or may be, a file that somebody else mapped.
     pub(super) foreign_end: Option<Arc<ForeignEnd>>,
-}
-
-/// The last byte that a table has in a foreign mapping. It tells whether the file was cut short.
-pub(super) struct ForeignEnd {
-    address: *const u8,
-    page_start: usize,
-    backing: Backing,
-    /// The table's rows before this one lie on other pages.
-    pub(super) first_row: usize,
-}
-
-// SAFETY: the byte is only read, and its table keeps it alive.
-unsafe impl Send for ForeignEnd {}
-// SAFETY: as above.
-unsafe impl Sync for ForeignEnd {}
-
-impl ForeignEnd {
-    /// Gives an end to the shards that lie in foreign files, and returns the different ones.
-    ///
-    /// The shards of one mapping share it, since an Arrow file has thousands.
-    pub(super) fn assign(shards: &mut [Shard], row_ends: &[usize]) -> Vec<Arc<Self>> {
-        let mut lasts: Vec<_> = (shards.iter().enumerate())
-            .filter_map(|(number, shard)| Some((shard.last_foreign_byte()?, number)))
-            .collect();
-        lasts.sort_unstable();
-        let (mut ends, mut rest) = (Vec::new(), &lasts[..]);
-        while let Some(&(last, highest)) = rest.last() {
-            let (backing, region) = Backing::of(last);
-            let inside;
-            (rest, inside) = rest.split_at(rest.partition_point(|each| each.0 < region.start));
-            if matches!(backing, Backing::Anonymous) {
-                continue;
-            }
-            let page_start = last - last % page_size();
-            let on_page = inside.iter().filter(|each| each.0 >= page_start);
-            let first_rows = on_page.map(|&(_, number)| row_ends[number] - shards[number].rows);
-            let end = Arc::new(Self {
-                address: shards[highest].origin.with_addr(last),
-                page_start,
-                backing,
-                first_row: first_rows.min().unwrap_or(0),
-            });
-            for &(_, number) in inside {
-                shards[number].foreign_end = Some(end.clone());
-            }
-            ends.push(end);
-        }
-        ends
-    }
-
-    /// Whether `count` rows of a shard of this mapping reach into its last page.
-    pub(super) fn is_near(&self, shard: &Shard, row: usize, count: usize) -> bool {
-        count > 0
-            && (shard.foreign_end.as_deref()).is_some_and(|end| std::ptr::eq(end, self))
-            && shard.extent(row, count).end > self.page_start
-    }
-
-    /// Fails if the file was cut short.
-    ///
-    /// Reading beyond the file's last page faults, but the rest of that page just reads as zeros.
-    /// So the file's size is looked up only if the table ends in a zero, on a page that was read.
-    pub(super) fn check_not_cut(&self, was_page_read: impl FnOnce() -> bool) -> Result<()> {
-        // SAFETY: the address lies inside a shard, and the closure owns nothing.
-        let last_byte = unsafe { catch_bus_error(|| self.address.read_volatile()) };
-        let is_cut = match (last_byte, &self.backing) {
-            (None, _) => true,
-            (Some(0), Backing::File(position)) => was_page_read() && position.is_cut_off(),
-            _ => false,
-        };
-        if is_cut {
-            return Err(Error::Rewritten);
-        }
-        Ok(())
-    }
 }
 
 // SAFETY: the memory is only read, and `storage` keeps it alive.
@@ -162,7 +90,7 @@ impl Shard {
     }
 
     /// The address of the last byte, unless the core itself has mapped it.
-    fn last_foreign_byte(&self) -> Option<usize> {
+    pub(super) fn last_foreign_byte(&self) -> Option<usize> {
         let is_own = self.remote().is_some() || self.mapping().and_then(Mapping::stamp).is_some();
         (self.rows * self.row_bytes > 0 && !is_own).then(|| self.extent(0, self.rows).end - 1)
     }
@@ -420,70 +348,4 @@ impl Shard {
             unsafe { copy_strided(from, &self.axes, out) };
         }
     }
-}
-
-/// # Safety
-/// `axes` describes readable memory at `from`, in runs that add up to the length of `out`.
-unsafe fn copy_strided(from: *const u8, axes: &[(usize, isize)], out: &mut [u8]) {
-    let Some((&(length, stride), inner)) = axes.split_first() else {
-        // SAFETY: one run.
-        return out.copy_from_slice(unsafe { std::slice::from_raw_parts(from, out.len()) });
-    };
-    let step_bytes = out.len() / length;
-    let addresses = (0..).map(|step| from.wrapping_offset(step * stride));
-    // SAFETY: each step along the axis is described by the inner ones. Runs of one item have loops
-    // of their own, which need no call for each.
-    unsafe {
-        match (inner, step_bytes) {
-            ([], 1) => copy_items::<1>(addresses, out),
-            ([], 2) => copy_items::<2>(addresses, out),
-            ([], 4) => copy_items::<4>(addresses, out),
-            ([], 8) => copy_items::<8>(addresses, out),
-            (&[(3, plane)], 3) if stride == 1 => interleave(
-                [0, plane, 2 * plane]
-                    .map(|offset| std::slice::from_raw_parts(from.offset(offset), length)),
-                out,
-            ),
-            (&[(pixels, 3)], _) if (length, stride, step_bytes) == (3, 1, pixels) => {
-                crate::runtime::deinterleave(std::slice::from_raw_parts(from, out.len()), out);
-            }
-            _ => (addresses.zip(out.chunks_exact_mut(step_bytes)))
-                .for_each(|(from, out)| copy_strided(from, inner, out)),
-        }
-    }
-}
-
-/// # Safety
-/// `N` bytes are readable at as many of the addresses as `out` has room for.
-pub(super) unsafe fn copy_items<const N: usize>(
-    addresses: impl Iterator<Item = *const u8>,
-    out: &mut [u8],
-) {
-    for (item, from) in out.as_chunks_mut::<N>().0.iter_mut().zip(addresses) {
-        // SAFETY: the caller's promise; a byte array needs no alignment.
-        *item = unsafe { from.cast::<[u8; N]>().read() };
-    }
-}
-
-/// Three planes of bytes as pixels, which is how torchvision holds CIFAR.
-fn interleave(planes: [&[u8]; 3], out: &mut [u8]) {
-    #[inline(always)]
-    #[allow(clippy::inline_always)]
-    fn portable([first, second, third]: [&[u8]; 3], out: &mut [u8]) {
-        let values = first.iter().zip(second).zip(third);
-        for (pixel, ((&first, &second), &third)) in out.as_chunks_mut().0.iter_mut().zip(values) {
-            *pixel = [first, second, third];
-        }
-    }
-
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        #[target_feature(enable = "avx2")]
-        fn vectorised(planes: [&[u8]; 3], out: &mut [u8]) {
-            portable(planes, out);
-        }
-        // SAFETY: the processor has AVX2.
-        return unsafe { vectorised(planes, out) };
-    }
-    portable(planes, out);
 }

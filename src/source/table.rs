@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::chunks::{ChunkView, ChunkedTable};
-use super::shard::ForeignEnd;
+use super::foreign_end::ForeignEnd;
 use super::{Mapping, Object, Shard};
 use crate::error::{Error, Result};
 use crate::runtime::{CastBuffers, Conversion, array_bytes, catch_bus_error, installing_once};

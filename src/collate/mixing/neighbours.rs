@@ -14,10 +14,9 @@ use half::slice::HalfFloatSliceExt;
 
 use crate::error::Result;
 use crate::image::transform::vectorised;
-use crate::runtime::{Resources, Scalar, nearest_bfloat, prefetch};
+use crate::runtime::{CACHE_LINE, Resources, Scalar, nearest_bfloat, prefetch};
 
 const STRIPE_BYTES: usize = 16 << 10;
-const CACHE_LINE: usize = 64;
 /// MixUp works on this much between two requests for the next sample's bytes.
 const RUN_BYTES: usize = 1 << 10;
 

@@ -42,16 +42,21 @@ def start(code, paths, folder):
 def test_two_ranks_store_each_picture_once_under_one_budget(paths, tmp_path, cache, pixels):
     code = f"""
     print(flush=True), input()
+    # Once nobody has the folder open, the next loader may evict entries before it comes to them.
+    held = stoker._util.cache_store.open_store({cache}, folder)
     run_beside_uncached(native(paths), 2, cache={cache}, cache_dir=folder)
+    print(flush=True), sys.stdin.read()
     """
     with start(code, paths, tmp_path) as first, start(code, paths, tmp_path) as second:
         for rank in (first, second):
             rank.stdout.readline()
         for rank in (first, second):
             print(file=rank.stdin, flush=True)
+        for rank in (first, second):
+            rank.stdout.readline()
+        assert bytes_in(tmp_path) <= min(cache, 16.1 * PICTURE_BYTES) + FIXED_BYTES
+        tiers = run_beside_uncached(native(paths), cache=cache, cache_dir=tmp_path)
     assert (first.returncode, second.returncode) == (0, 0)
-    assert bytes_in(tmp_path) <= min(cache, 16.1 * PICTURE_BYTES) + FIXED_BYTES
-    tiers = run_beside_uncached(native(paths), cache=cache, cache_dir=tmp_path)
     assert tiers["pixels"].entries in pixels
     assert tiers["pixels"].hit_rate + tiers["index"].hit_rate == 1
 

@@ -11,6 +11,7 @@ import sys
 import threading
 import time
 
+import psutil
 import pytest
 
 from stoker.execution import pools
@@ -171,6 +172,8 @@ def test_ctrl_c(script, worker_mode):
         worker_mode,
     )
     assert [process.stdout.readline() for _ in range(2)] == ["0\n", "1\n"]
+    # In the loop's body it would end the loop as `break` does, which gives the workers their grace.
+    assert kit.eventually(lambda: psutil.Process(process.pid).status() == "sleeping", 5)
     sent = kit.unloaded_time()
     os.killpg(process.pid, signal.SIGINT)
     out, err = process.communicate(timeout=30)
